@@ -22,6 +22,13 @@ enum class Jit : std::uint8_t {
   off,         // runs a stored generic plan and warns, or else fails
 };
 
+// How a group's ranks reach each other.
+enum class Transport : std::uint8_t {
+  automatic,  // ipc if every rank can map every other's memory, else nccl
+  ipc,
+  nccl,
+};
+
 using Seconds = std::chrono::duration<double>;
 
 // Returns 256-byte aligned workspace for work on `stream`. The pointer is dropped once that work is queued, not
@@ -40,6 +47,7 @@ struct Options {
   std::optional<Jit> jit{};                           // SHAPEJIT_JIT; blocking
   std::optional<std::string> trace{};  // SHAPEJIT_TRACE; none. The shape list that each new shape is appended to
   std::optional<std::uint64_t> cache_limit{};  // SHAPEJIT_CACHE_LIMIT; 2 GiB of kernels
+  std::optional<Transport> transport{};        // SHAPEJIT_TRANSPORT; auto
 };
 
 // Reads "1500000", "512M", "1.5 GiB" and the like. Every unit is a power of 1024.

@@ -40,6 +40,7 @@ void queue(void (*op)(Engine&, const Call&, Stream), const Call& call, const Ten
   without_gil([&] { op(target, call, stream); });
 }
 
+void define_group(nb::module_& module);
 void define_gather_linear(nb::module_& module);
 void define_rope_index(nb::module_& module);
 void define_masks(nb::module_& module);

@@ -4,9 +4,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-#include <cstring>
-
 #include "binding.hpp"
 
 namespace shapejit::python {
@@ -28,28 +25,6 @@ nb::dict stats() {
   return result;
 }
 
-GroupOptions group_options(std::optional<int> device, std::optional<std::size_t> heap_bytes,
-                           std::optional<double> timeout) {
-  GroupOptions options;
-  if (device) options.device = Device::cuda(*device);
-  if (heap_bytes) options.heap_bytes = *heap_bytes;
-  if (timeout) options.timeout = Seconds(*timeout);
-  return options;
-}
-
-Group join(int rank, int size, const nb::callable& all_gather, const GroupOptions& options) {
-  const AllGather collective = [&](std::span<const std::byte> mine, std::span<std::byte> all) {
-    const nb::gil_scoped_acquire held;
-    const auto gathered = nb::cast<nb::bytes>(all_gather(nb::bytes(mine.data(), mine.size())));
-    if (gathered.size() != all.size())
-      throw Error(ErrorKind::peer,
-                  "Group: another rank is in a different collective, or has another version of shapejit");
-    std::memcpy(all.data(), gathered.data(), all.size());
-  };
-  Engine& target = engine();
-  return without_gil([&] { return Group(target, rank, size, collective, options); });
-}
-
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -65,22 +40,7 @@ void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("version") = version();
 
-  nb::class_<GroupOptions>(module, "GroupOptions")
-      .def(nb::new_(&group_options), nb::arg().none(), nb::arg().none(), nb::arg().none());
-  nb::class_<Group>(module, "Group")
-      .def_static("join", &join)
-      .def_static("threads",
-                  [](int size, const GroupOptions& options) {
-                    return without_gil([&] { return Group::threads(engine(), size, options); });
-                  })
-      .def_prop_ro("rank", &Group::rank)
-      .def_prop_ro("size", &Group::size)
-      .def("refuse", &refuse)
-      .def("barrier", [](Group& group) {
-        const Stream stream = current_stream(group.device());
-        without_gil([&] { group.barrier(stream); });
-      });
-
+  define_group(module);
   define_gather_linear(module);
   define_rope_index(module);
   define_masks(module);
@@ -99,11 +59,6 @@ void define(nb::module_& module) {
 Engine& engine() {
   static auto* const instance = new Engine({.allocator = allocate_workspace});
   return *instance;
-}
-
-void refuse(Group& group) {
-  const Stream stream = current_stream(group.device());
-  without_gil([&] { group.refuse(stream); });
 }
 
 }  // namespace shapejit::python

@@ -38,6 +38,15 @@ Jit default_jit() {
   return Jit::blocking;
 }
 
+Transport default_transport() {
+  const std::string name = environment("SHAPEJIT_TRANSPORT").value_or("auto");
+  const std::string word = lowercase(name);
+  if (word == "ipc") return Transport::ipc;
+  if (word == "nccl") return Transport::nccl;
+  if (word != "auto") reject("SHAPEJIT_TRANSPORT is '{}'; use auto, ipc or nccl", name);
+  return Transport::automatic;
+}
+
 std::vector<std::string> default_bundles() {
   std::vector<std::string> folders = split(environment("SHAPEJIT_BUNDLE").value_or(""), ':');
   std::erase(folders, "");
@@ -68,6 +77,7 @@ Options resolve_options(Options options) {
   if (!options.jit) options.jit = default_jit();
   if (!options.trace) options.trace = environment("SHAPEJIT_TRACE").value_or("");
   if (!options.cache_limit) options.cache_limit = default_cache_limit();
+  if (!options.transport) options.transport = default_transport();
   if (!options.log) options.log = environment("SHAPEJIT_LOG");
   if (options.log) set_log_level(*options.log);
   return options;

@@ -1,0 +1,59 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "binding.hpp"
+
+namespace shapejit::python {
+namespace {
+
+GroupOptions group_options(std::optional<int> device, std::optional<std::size_t> heap_bytes,
+                           std::optional<double> timeout) {
+  GroupOptions options;
+  if (device) options.device = Device::cuda(*device);
+  if (heap_bytes) options.heap_bytes = *heap_bytes;
+  if (timeout) options.timeout = Seconds(*timeout);
+  return options;
+}
+
+Group join(int rank, int size, const nb::callable& all_gather, const GroupOptions& options) {
+  const AllGather collective = [&](std::span<const std::byte> mine, std::span<std::byte> all) {
+    const nb::gil_scoped_acquire held;
+    const auto gathered = nb::cast<nb::bytes>(all_gather(nb::bytes(mine.data(), mine.size())));
+    if (gathered.size() != all.size())
+      throw Error(ErrorKind::peer,
+                  "Group: another rank is in a different collective, or has another version of shapejit");
+    std::memcpy(all.data(), gathered.data(), all.size());
+  };
+  Engine& target = engine();
+  return without_gil([&] { return Group(target, rank, size, collective, options); });
+}
+
+}  // namespace
+
+void refuse(Group& group) {
+  const Stream stream = current_stream(group.device());
+  without_gil([&] { group.refuse(stream); });
+}
+
+void define_group(nb::module_& module) {
+  nb::class_<GroupOptions>(module, "GroupOptions")
+      .def(nb::new_(&group_options), nb::arg().none(), nb::arg().none(), nb::arg().none());
+  nb::class_<Group>(module, "Group")
+      .def_static("join", &join)
+      .def_static("threads",
+                  [](int size, const GroupOptions& options) {
+                    return without_gil([&] { return Group::threads(engine(), size, options); });
+                  })
+      .def_prop_ro("rank", &Group::rank)
+      .def_prop_ro("size", &Group::size)
+      .def("refuse", &refuse)
+      .def("barrier", [](Group& group) {
+        const Stream stream = current_stream(group.device());
+        without_gil([&] { group.barrier(stream); });
+      });
+}
+
+}  // namespace shapejit::python
