@@ -194,6 +194,18 @@ def test_positions_and_deltas_equal_the_releases_own(model, served, side):
 
 
 @only_timed
+def test_the_mask_and_either_table_may_be_left_out(model, served):
+    arguments = arguments_for(model)
+    del arguments["attention_mask"]
+    for token, table in ((IMAGE, "image_grid_thw"), (VIDEO, "video_grid_thw")):
+        rest = {name: value for name, value in arguments.items() if name != table}
+        for name in {"input_ids", "mm_token_type_ids"} & set(rest):
+            rest[name] = rest[name].masked_fill(arguments["input_ids"] == token, 0)
+        assert_same(owner_of(model).get_rope_index(**rest), own_answer(model, **rest))
+    assert len(served) == 2
+
+
+@only_timed
 def test_mask_values_other_than_one_mean_what_they_do_in_the_release(model, served):
     arguments = arguments_for(model)
     arguments["attention_mask"][1, -2:] = 2

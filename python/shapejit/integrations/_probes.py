@@ -82,8 +82,9 @@ def mismatch(stand_in: StandIn, device: torch.device) -> str | None:
     """The first way in which the original differs from the stand-in, whose kernels run on `device`."""
     with torch.device("cpu"):
         for title, probe in _probes(stand_in).items():
+            masked = {"attention_mask": torch.ones_like(probe["input_ids"]), **probe}  # so that one kernel serves both
             try:
-                ours = stand_in.compute({name: value.to(device) for name, value in probe.items()})
+                ours = stand_in.compute({name: value.to(device) for name, value in masked.items()})
             except shapejit.ArgumentError as error:
                 return f"on {title}, {error}"
             try:
