@@ -40,7 +40,7 @@ def patch(model: Module) -> str:
     owner = _owner(model)
     original, shadows = getattr(owner, _METHOD), _METHOD in vars(owner)
     if isinstance(original, StandIn):
-        original, shadows = original.__wrapped__, original.shadows
+        shadows, original = original.shadows, original.__wrapped__
     refusal = f"patch: {type(owner).__name__}.{_METHOD} of transformers {transformers.__version__}"
 
     parameters = inspect.signature(original).parameters
