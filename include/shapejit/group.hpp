@@ -1,4 +1,4 @@
-// Ranks that map each other's memory, for collective operators and for your own kernels.
+// Ranks that map each other's memory or talk through NCCL, for collective operators and for your own kernels.
 #pragma once
 
 #include <cstddef>
@@ -7,10 +7,13 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "shapejit/engine.hpp"
 #include "shapejit/export.hpp"
+
+struct ncclComm;
 
 namespace shapejit {
 
@@ -23,13 +26,22 @@ using AllGather = std::function<void(std::span<const std::byte> mine, std::span<
 
 enum class Sharing : std::uint8_t { automatic, vmm, legacy_ipc };
 
-// All ranks must pass the same sizes and sharing.
+// "auto", "ipc" or "nccl".
+SHAPEJIT_API const char* to_string(Transport transport);
+
+// What a kernel of your own takes by value, as the class of this name in "shapejit/peers.cuh".
+struct Peers {
+  void* table;
+};
+
+// All ranks must pass the same sizes and sharing. Shared bytes, or a sharing that is named, need the ipc transport.
 struct GroupOptions {
   std::optional<Device> device{};                  // by default the current one
   std::size_t heap_bytes = std::size_t{32} << 20;  // per rank; larger calls pass through in pieces
   std::size_t shared_bytes = 0;                    // per rank, for your own kernels: see Group::shared
   std::optional<Seconds> timeout{};                // by default the engine's
   Sharing sharing = Sharing::automatic;            // VMM handles, else legacy IPC
+  std::optional<Transport> transport{};            // by default the engine's
 };
 
 // One rank's membership. All ranks make the same calls in the same order, and each rank's calls must be ordered too:
@@ -38,6 +50,9 @@ class SHAPEJIT_API Group {
  public:
   // Collective. If any rank fails, all throw.
   Group(Engine& engine, int rank, int size, const AllGather& all_gather, const GroupOptions& options = {});
+
+  // Collective over an ncclComm_t, which is used only while the group is made. The device is the communicator's.
+  static Group from_nccl(Engine& engine, ncclComm* communicator, GroupOptions options = {});
 
   // All ranks of a group within this process, one for each entry of `devices`; give each to a thread of its own.
   static std::vector<Group> threads(Engine& engine, std::span<const Device> devices, const GroupOptions& options = {});
@@ -48,10 +63,24 @@ class SHAPEJIT_API Group {
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
   [[nodiscard]] Device device() const;
-  [[nodiscard]] Sharing sharing() const;
+  [[nodiscard]] Sharing sharing() const;  // automatic over NCCL
+
+  // Never automatic, and the same on every rank. The reason is a phrase for people.
+  [[nodiscard]] Transport transport() const;
+  [[nodiscard]] const std::string& transport_reason() const;
 
   // The peer pointer to `rank`'s shared_bytes, which start as zeros.
   [[nodiscard]] void* shared(int rank) const;
+
+  // For a kernel of your own that waits for peers. Throws over NCCL.
+  [[nodiscard]] Peers peers() const;
+
+  // Launches such a kernel. Every rank uses the same grid, of at most max_blocks().
+  template <class AnyKernel, class... Arguments>
+  void launch(const AnyKernel& kernel, const Launch& where, const Arguments&... arguments) {
+    launch_in_step(where, [&] { kernel(where, arguments...); });
+  }
+  [[nodiscard]] unsigned max_blocks() const;
 
   // Work queued on `stream` after this sees what every rank's stream did before it.
   void barrier(Stream stream = nullptr);
@@ -67,6 +96,8 @@ class SHAPEJIT_API Group {
 
  private:
   explicit Group(std::shared_ptr<detail::GroupState> state) : state_(std::move(state)) {}
+
+  void launch_in_step(const Launch& where, const std::function<void()>& queue);
 
   std::shared_ptr<detail::GroupState> state_;
 };

@@ -46,7 +46,7 @@ struct PlanInfo {
   std::string name;
   std::vector<StepInfo> steps;
   std::int64_t workspace_bytes = 0;
-  std::int64_t bytes_to_peers = 0;  // what one rank sends to all others
+  std::int64_t bytes_to_peers = 0;  // what the busiest rank sends to all others
   bool generic = false;
 };
 

@@ -3,10 +3,13 @@
 // Every rank stores its message into its own slot of every heap, part by part, and raises a flag per part. The
 // exchange's number (its epoch) lives in the heap, so a replayed graph counts like an eager call. Even and odd epochs
 // use separate slots and flags. Every thread of the grid constructs an Exchange, then calls send and receive once.
+//
+// Over NCCL the peers' heaps are outboxes in this rank's own memory, and there are no flags. One launch only sends, and
+// must return after that; the next only receives.
 #pragma once
 
-#include "shapejit/common/order.cuh"
 #include "shapejit/common/view.cuh"
+#include "shapejit/common/waiting.cuh"
 
 namespace shapejit {
 
@@ -44,6 +47,7 @@ class Exchange {
   // For messages that differ between peers: a block calls `fill(peer, slot, part)` to store one of the parts().
   template <class Fill>
   __device__ __forceinline__ void send_parts(Fill fill) {
+    if (message_.phase == abi::Phase::receive) return;
 #pragma unroll 1
     for (u32 job = blockIdx.x; job < Ranks * parts(); job += gridDim.x) {
       // Each rank starts with its neighbour, so that no link is everyone's first.
@@ -51,6 +55,7 @@ class Exchange {
       const u32 part = job / Ranks;
       u64* flags = peers_.heap[peer]->flags[epoch_ % 2][peers_.rank];
       fill(peer, slot(peers_.heap[peer], peers_.rank), part);
+      if (only_sends()) continue;
       // A flag left over from 2^32 epochs ago would pass for a new one, so unused flags are cleared.
       if (fault_ == 0 && part == 0 && threadIdx.x >= parts() && threadIdx.x < abi::kMaxParts) flags[threadIdx.x] = 0;
       const bool failed = __syncthreads_or(fault_ != 0);
@@ -58,8 +63,11 @@ class Exchange {
     }
   }
 
+  __device__ __forceinline__ bool only_sends() const { return message_.phase == abi::Phase::send; }
+
   // Waits for every rank's message. On false the group has failed, and the slots hold nothing of use.
   __device__ __forceinline__ bool receive() {
+    if (message_.phase == abi::Phase::receive) return healthy();
 #pragma unroll 1
     for (u32 job = threadIdx.x; job < Ranks * parts() && fault_ == 0; job += blockDim.x)
       await(job % Ranks, job / Ranks);
@@ -86,30 +94,13 @@ class Exchange {
   }
 
   __device__ __forceinline__ void await(u32 sender, u32 part) {
-    constexpr u32 kPollsPerCheck = 64;
-    u64 deadline = 0;
-#pragma unroll 1
-    for (u32 poll = 1;; ++poll) {
-      const u64 flag = load_acquire(&home_->flags[epoch_ % 2][sender][part]);
-      if (flag != 0 && flag >> 32 == epoch_) {
-        if (static_cast<u32>(flag) != message_.signature) fail(abi::kFaultMismatch, sender);
-        return;
-      }
-      spin();
-      if (poll % kPollsPerCheck != 0) continue;
-      fault_ = load_relaxed(&home_->fault);
-      if (fault_ != 0) return;
-      const u64 now = nanoseconds();
-      if (deadline == 0) deadline = now + peers_.timeout_ns;
-      if (now > deadline) return fail(abi::kFaultTimeout, sender);
-    }
-  }
-
-  // Tells every rank, so that none waits out its own timeout.
-  __device__ __forceinline__ void fail(u64 kind, u32 culprit) {
-    fault_ = kind | culprit << abi::kFaultCulpritShift | peers_.rank << abi::kFaultFinderShift;
-#pragma unroll 1
-    for (int rank = 0; rank < Ranks; ++rank) store_relaxed(&peers_.heap[rank]->fault, fault_);
+    u64 flag = 0;
+    fault_ = await_peer(peers_, Ranks, sender, [&] {
+      flag = load_acquire(&home_->flags[epoch_ % 2][sender][part]);
+      return flag != 0 && flag >> 32 == epoch_;
+    });
+    if (fault_ == 0 && static_cast<u32>(flag) != message_.signature)
+      fault_ = fail_group(peers_, Ranks, abi::kFaultMismatch, sender);
   }
 
   const abi::Peers<Ranks>& peers_;

@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(kThreads)
   wait_for_predecessor();
   Exchange<kRanks> exchange(peers, message);
   exchange.send<Unit>([&](u64 i) { return x.unit(i); });
+  if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
   admit_successor();
 

@@ -179,6 +179,7 @@ __global__ void __launch_bounds__(kThreads, 1)
         addresses_of(out.view.data, x.view.data, weight.view.data, bias.view.data, peers.heap[peers.rank]));
     Exchange<kRanks> exchange(peers, message);
     exchange.send<X::Unit>([&](u64 i) { return x.unit(i); });
+    if (exchange.only_sends()) return;
     prefetch_weights(out, weight);
     const bool arrived = exchange.receive();
     // No sooner: a successor could take the multiprocessors that a peer on this GPU needs in order to send.

@@ -63,4 +63,32 @@ struct History {
   float* poison;  // 0, or NaN if the group has failed
 };
 
+inline constexpr int kNobody = -1;
+
+// The rank that holds the chunk before chunk `chunk` of `rank`.
+SHAPEJIT_BOTH_SIDES int predecessor(int rank, u32 chunk, int ranks) {
+  return chunk == 0 ? rank - 1 : rank + (rank + 1 < ranks ? 1 : 0);
+}
+
+// The chunk of `from` whose end `to` needs, or kNobody.
+SHAPEJIT_BOTH_SIDES int chunk_wanted(int from, int to, u32 chunks, int ranks) {
+  if (predecessor(to, 0, ranks) == from) return 0;
+  if (chunks == 1 || predecessor(to, 1, ranks) != from) return kNobody;
+  return from == to ? 0 : 1;
+}
+
+// Of a rank's samples of the channels that `owner` convolves, how many lie in the tiles before `tile`. Tiles are
+// numbered as if every rank had a full share of channels, and travel without gaps.
+SHAPEJIT_BOTH_SIDES u64 samples_before(const Extent& extent, u32 ranks, u32 owner, u32 tile) {
+  if (tile == 0) return 0;
+  const auto at_most = [](u32 value, u32 most) { return value < most ? value : most; };
+  const u32 share = (extent.channels + ranks - 1) / ranks;
+  const u32 channels = at_most(extent.channels - at_most(owner * share, extent.channels), share);
+  const u32 across = (share + kTileChannels - 1) / kTileChannels;
+  const u32 along = (extent.chunk_length + kTileSamples - 1) / kTileSamples;
+  const u32 start = tile / across % along * kTileSamples;
+  return (u64{tile / across / along} * extent.chunk_length + start) * channels +
+         u64{at_most(tile % across * kTileChannels, channels)} * at_most(extent.chunk_length - start, kTileSamples);
+}
+
 }  // namespace shapejit::abi::hyena

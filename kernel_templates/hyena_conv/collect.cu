@@ -17,9 +17,10 @@ __global__ void __launch_bounds__(32 * kTradeWarps, 1)
       const Spot spot = trade.in_whole(number, peers.rank, holder);
       Tile tile;
       tile.load<kAligned>(whole, spot);
-      if (exchange.healthy()) tile.store<true>(Trade::in_slot(slot, number, spot), spot);
+      if (exchange.healthy()) trade.put(slot, tile, number, peers.rank, spot);
     });
   });
+  if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
   admit_successor();
   if (!arrived) {
@@ -33,7 +34,7 @@ __global__ void __launch_bounds__(32 * kTradeWarps, 1)
     const Spot spot = trade.at_home(number, owner);
     Tile tile, gates;
     if (arrived) {
-      tile.load<true>(Trade::in_slot(exchange.received(owner), number, spot), spot);
+      trade.take(tile, exchange.received(owner), number, owner, spot);
       gates.load<kAligned>(x1, spot);
       tile.multiply(gates);
     } else {

@@ -10,20 +10,6 @@
 
 using namespace shapejit;
 
-constexpr int kNobody = -1;
-
-// The rank that holds the chunk before chunk `chunk` of `rank`.
-__device__ __forceinline__ int predecessor(int rank, u32 chunk) {
-  return chunk == 0 ? rank - 1 : least(rank + 1, kRanks - 1);
-}
-
-// The chunk of `from` whose end `to` needs, or kNobody.
-__device__ __forceinline__ int chunk_wanted(int from, int to, u32 chunks) {
-  if (predecessor(to, 0) == from) return 0;
-  if (chunks == 1 || predecessor(to, 1) != from) return kNobody;
-  return from == to ? 0 : 1;
-}
-
 __global__ void __launch_bounds__(kMessageThreads)
     halo(const History history, const Rows x2, const Rows v, const Extent extent, const Filters filters,
          const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
@@ -34,7 +20,7 @@ __global__ void __launch_bounds__(kMessageThreads)
   wait_for_predecessor();
   Exchange<kRanks> exchange(peers, piece);
   exchange.send_parts([&](int peer, char* slot, u32 part) {
-    const int chunk = chunk_wanted(peers.rank, peer, extent.chunks);
+    const int chunk = chunk_wanted(peers.rank, peer, extent.chunks, kRanks);
     if (chunk == kNobody || !exchange.healthy()) return;
     const auto sample = [&](const Rows& rows, u32 i) {
       const u32 row = (first + i) / reach;
@@ -45,13 +31,14 @@ __global__ void __launch_bounds__(kMessageThreads)
     for (u32 i = part * kMessageThreads + threadIdx.x; i < count; i += exchange.parts() * kMessageThreads)
       reinterpret_cast<T*>(slot)[i] = T(sample(x2, i) * sample(v, i));
   });
+  if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
   admit_successor();
 
   if (blockIdx.x == 0 && threadIdx.x == 0) *history.poison = arrived ? 0 : not_a_number();
 #pragma unroll 1
   for (u32 chunk = 0; chunk < extent.chunks; ++chunk) {
-    const int from = predecessor(peers.rank, chunk);
+    const int from = predecessor(peers.rank, chunk, kRanks);
     T* kept = static_cast<T*>(history.data) + u64{chunk} * extent.batch * extent.channels * reach + first;
 #pragma unroll 1
     for (u32 i = blockIdx.x * kMessageThreads + threadIdx.x; i < count; i += gridDim.x * kMessageThreads)

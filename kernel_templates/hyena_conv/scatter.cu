@@ -19,9 +19,10 @@ __global__ void __launch_bounds__(32 * kTradeWarps, 1)
       tile.load<kAligned>(x2, spot);
       factors.load<kAligned>(v, spot);
       tile.multiply(factors);
-      if (exchange.healthy()) tile.store<true>(Trade::in_slot(slot, number, spot), spot);
+      if (exchange.healthy()) trade.put(slot, tile, number, owner, spot);
     });
   });
+  if (exchange.only_sends()) return;
   // If the group has failed, `collect` will find that too.
   const bool arrived = exchange.receive();
   admit_successor();
@@ -31,7 +32,7 @@ __global__ void __launch_bounds__(32 * kTradeWarps, 1)
     const u32 number = first + threadIdx.x / 32;
     const Spot spot = trade.in_whole(number, peers.rank, holder);
     Tile tile;
-    tile.load<true>(Trade::in_slot(exchange.received(holder), number, spot), spot);
+    trade.take(tile, exchange.received(holder), number, peers.rank, spot);
     tile.store<kAligned>(whole, spot);
   });
 }

@@ -18,6 +18,7 @@ __global__ void __launch_bounds__(kMessageThreads)
   exchange.send_values<float>(piece.bytes, [&](u64 i) {
     return i < taps ? taps_of<H, false>(own, i / own.length, 0).value(i % own.length) : bias_of(own, i - taps);
   });
+  if (exchange.only_sends()) return;
   // If the group has failed, `halo` will find that too.
   const bool arrived = exchange.receive();
   admit_successor();

@@ -1,7 +1,8 @@
 // What the two all-to-all exchanges of a long convolution share. Each rank convolves the whole sequence for an equal
-// share of the channels. What it sends to a peer is whole tiles, numbered as if that share were all the channels.
+// share of the channels. What it sends to a peer is tiles, numbered as if that share were all the channels. In a slot
+// they lie without gaps, so only what exists of them crosses.
 //
-// Constants: T, kRanks.
+// Constants: T, kRanks, kAligned.
 #pragma once
 
 #include "shapejit/common/exchange.cuh"
@@ -57,14 +58,27 @@ class Trade {
       visit(job % kRanks, job / kRanks * kTradeWarps);
   }
 
-  // The rows of a slot, in which the tile is at `spot`. Only what exists of it is sent.
-  static __device__ __forceinline__ Rows in_slot(char* slot, u32 tile, const Spot& spot) {
-    return {reinterpret_cast<T*>(slot + tile * kTileBytes) - (i64{spot.channel} * kTileSamples + spot.time), 0,
-            kTileSamples, 1};
+  // These move tile `number` of `owner`'s channels, which is at `spot`, to and from a slot.
+  __device__ __forceinline__ void put(char* slot, const Tile& tile, u32 number, int owner, const Spot& spot) const {
+    const Rows rows = in_slot(slot, number, owner, spot);
+    whole_quads() ? tile.store<true>(rows, spot) : tile.store<false>(rows, spot);
+  }
+  __device__ __forceinline__ void take(Tile& tile, char* slot, u32 number, int owner, const Spot& spot) const {
+    const Rows rows = in_slot(slot, number, owner, spot);
+    whole_quads() ? tile.load<true>(rows, spot) : tile.load<false>(rows, spot);
   }
 
  private:
   static constexpr u32 kTileBytes = kTileElements * sizeof(T);
+
+  __device__ __forceinline__ bool whole_quads() const { return kAligned || share_.chunk_length % 4 == 0; }
+
+  __device__ __forceinline__ Rows in_slot(char* slot, u32 number, int owner, const Spot& spot) const {
+    const Extent all{share_.batch, channels_, share_.chunks, share_.chunk_length};
+    const u64 before = samples_before(all, kRanks, owner, first_ + number) - samples_before(all, kRanks, owner, first_);
+    const i64 pitch = least(spot.samples, kTileSamples);
+    return {reinterpret_cast<T*>(slot) + before - (spot.channel * pitch + spot.time), 0, pitch, 1};
+  }
 
   __device__ __forceinline__ Spot of_share(u32 tile, int owner) const {
     Spot spot(share_, first_ + tile);

@@ -95,6 +95,7 @@ __global__ void __launch_bounds__(kGatherThreads)
     return byte < own.masks_begin ? scores_at(scores, own.objects, byte)
                                   : *run_at(in, (byte - own.masks_begin) / sizeof(T));
   });
+  if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
   // No sooner: a successor could take the multiprocessors that a peer on this GPU needs in order to send.
   admit_successor();

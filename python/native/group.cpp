@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
 #include <cstring>
 
 #include "binding.hpp"
@@ -10,11 +11,16 @@ namespace shapejit::python {
 namespace {
 
 GroupOptions group_options(std::optional<int> device, std::optional<std::size_t> heap_bytes,
-                           std::optional<double> timeout) {
+                           std::optional<double> timeout, const std::optional<std::string>& transport) {
   GroupOptions options;
   if (device) options.device = Device::cuda(*device);
   if (heap_bytes) options.heap_bytes = *heap_bytes;
   if (timeout) options.timeout = Seconds(*timeout);
+  for (const Transport each : {Transport::automatic, Transport::ipc, Transport::nccl}) {
+    if (transport == to_string(each)) options.transport = each;
+  }
+  if (transport && !options.transport)
+    throw Error(ErrorKind::argument, "Group: transport is '" + *transport + "'; use auto, ipc or nccl");
   return options;
 }
 
@@ -40,15 +46,23 @@ void refuse(Group& group) {
 
 void define_group(nb::module_& module) {
   nb::class_<GroupOptions>(module, "GroupOptions")
-      .def(nb::new_(&group_options), nb::arg().none(), nb::arg().none(), nb::arg().none());
+      .def(nb::new_(&group_options), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none());
   nb::class_<Group>(module, "Group")
       .def_static("join", &join)
+      .def_static("from_nccl",
+                  [](std::uintptr_t communicator, const GroupOptions& options) {
+                    Engine& target = engine();
+                    return without_gil(
+                        [&] { return Group::from_nccl(target, std::bit_cast<ncclComm*>(communicator), options); });
+                  })
       .def_static("threads",
                   [](int size, const GroupOptions& options) {
                     return without_gil([&] { return Group::threads(engine(), size, options); });
                   })
       .def_prop_ro("rank", &Group::rank)
       .def_prop_ro("size", &Group::size)
+      .def_prop_ro("transport", [](const Group& group) { return to_string(group.transport()); })
+      .def_prop_ro("transport_reason", &Group::transport_reason)
       .def("refuse", &refuse)
       .def("barrier", [](Group& group) {
         const Stream stream = current_stream(group.device());

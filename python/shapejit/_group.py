@@ -1,4 +1,4 @@
-"""Groups of ranks, from torch.distributed or from threads."""
+"""Groups of ranks, from torch.distributed, from another collective or from threads."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from shapejit import _native
 from shapejit._errors import ArgumentError, Error
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterable, Iterator
 
     import torch
     from torch.distributed import ProcessGroup
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Group:
-    """Ranks of one host that map each other's memory.
+    """Ranks that map each other's memory if they all can, and otherwise talk through NCCL.
 
     All ranks make the same calls in the same order, each on one stream at a time. A group that has failed stays
     failed: make a new one. Keep a group for as long as CUDA graphs that captured its calls.
@@ -35,26 +35,69 @@ class Group:
         device: DeviceLike = None,
         heap_bytes: int | None = None,
         timeout: float | None = None,
+        transport: str | None = None,
     ) -> None:
         """Collective over `process_group`, by default torch.distributed's default group.
 
         `device` is by default the current one. Calls larger than `heap_bytes` pass through it in pieces. `timeout` is
-        in seconds, by default SHAPEJIT_TIMEOUT.
+        in seconds, by default SHAPEJIT_TIMEOUT. `transport` is "auto", "ipc" or "nccl", by default SHAPEJIT_TRANSPORT.
         """
-        self._native = _join(process_group, _index_of(device), heap_bytes, timeout)
+        index = _index_of(device)
+        self._native = _join(process_group, index, _options(index, heap_bytes, timeout, transport))
+
+    @classmethod
+    def from_all_gather(
+        cls,
+        rank: int,
+        size: int,
+        all_gather: Callable[[bytes], Iterable[bytes]],
+        *,
+        device: DeviceLike = None,
+        heap_bytes: int | None = None,
+        timeout: float | None = None,
+        transport: str | None = None,
+    ) -> Group:
+        """Collective. `all_gather` returns every rank's bytes in rank order, as mpi4py's `comm.allgather` does."""
+        if not all(isinstance(number, int) and abs(number) < 2**31 for number in (rank, size)):
+            raise ArgumentError(f"Group.from_all_gather: rank is {rank!r} and size is {size!r}, but both must be ints")
+        options = _options(_index_of(device), heap_bytes, timeout, transport)
+        return cls._around(_native.Group.join(rank, size, lambda mine: b"".join(all_gather(mine)), options))
+
+    @classmethod
+    def from_nccl(
+        cls,
+        communicator: int,
+        *,
+        heap_bytes: int | None = None,
+        timeout: float | None = None,
+        transport: str | None = None,
+    ) -> Group:
+        """Collective over the address of an ncclComm_t, which is used only while the group is made."""
+        if not isinstance(communicator, int) or not 0 <= communicator < 2**64:
+            raise ArgumentError(f"Group.from_nccl: communicator is {communicator!r}, but must be an address")
+        return cls._around(_native.Group.from_nccl(communicator, _options(None, heap_bytes, timeout, transport)))
 
     @classmethod
     def threads(
-        cls, size: int, *, device: DeviceLike = None, heap_bytes: int | None = None, timeout: float | None = None
+        cls,
+        size: int,
+        *,
+        device: DeviceLike = None,
+        heap_bytes: int | None = None,
+        timeout: float | None = None,
+        transport: str | None = None,
     ) -> list[Group]:
         """All ranks of a group on one device. Give each a thread and a stream of its own."""
         if not isinstance(size, int) or abs(size) >= 2**31:
             raise ArgumentError(f"Group.threads: size is {size!r}, but must be a number of ranks")
-        groups = []
-        for native in _native.Group.threads(size, _options(_index_of(device), heap_bytes, timeout)):
-            groups.append(cls.__new__(cls))
-            groups[-1]._native = native
-        return groups
+        options = _options(_index_of(device), heap_bytes, timeout, transport)
+        return [cls._around(native) for native in _native.Group.threads(size, options)]
+
+    @classmethod
+    def _around(cls, native: _native.Group) -> Group:
+        group = cls.__new__(cls)
+        group._native = native
+        return group
 
     @property
     def rank(self) -> int:
@@ -63,6 +106,15 @@ class Group:
     @property
     def size(self) -> int:
         return self._native.size
+
+    @property
+    def transport(self) -> str:
+        """Either "ipc" or "nccl", the same on every rank."""
+        return self._native.transport
+
+    @property
+    def transport_reason(self) -> str:
+        return self._native.transport_reason
 
     def barrier(self) -> None:
         """Make the current stream wait until every rank's has come this far."""
@@ -108,9 +160,13 @@ def _index_of(device: DeviceLike) -> int | None:
     return parsed.index if parsed.type == "cuda" else None
 
 
-def _options(device: int | None, heap_bytes: int | None, timeout: float | None) -> _native.GroupOptions:
+def _options(
+    device: int | None, heap_bytes: int | None, timeout: float | None, transport: str | None
+) -> _native.GroupOptions:
+    if not isinstance(transport, str | None):
+        raise ArgumentError(f"Group: transport is {transport!r}; use auto, ipc or nccl")
     try:
-        return _native.GroupOptions(device, heap_bytes, timeout)
+        return _native.GroupOptions(device, heap_bytes, timeout, transport)
     except TypeError:
         raise ArgumentError(
             f"Group: heap_bytes is {heap_bytes!r} and timeout is {timeout!r}, but they must be a whole number of bytes "
@@ -118,9 +174,7 @@ def _options(device: int | None, heap_bytes: int | None, timeout: float | None) 
         ) from None
 
 
-def _join(
-    process_group: ProcessGroup | None, device: int | None, heap_bytes: int | None, timeout: float | None
-) -> _native.Group:
+def _join(process_group: ProcessGroup | None, device: int | None, options: _native.GroupOptions) -> _native.Group:
     import torch
     import torch.distributed as dist
 
@@ -143,7 +197,7 @@ def _join(
 
     # NCCL's collectives run on the current device.
     with torch.cuda.device(device) if on_gpu and device is not None else contextlib.nullcontext():
-        return _native.Group.join(dist.get_rank(process_group), size, all_gather, _options(device, heap_bytes, timeout))
+        return _native.Group.join(dist.get_rank(process_group), size, all_gather, options)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 #include "deploy/inventory.hpp"
 
 #include "core/error.hpp"
+#include "engine/group_kernels.hpp"
 #include "engine/shape_line.hpp"
 #include "engine/winners.hpp"
 
@@ -46,8 +47,10 @@ const std::set<std::string>& Inventory::winners_of(const Family& family, const s
 
 void Inventory::add_shape(const ListedShape& listed, Arch target) {
   if ((listed.ranks > 1 || listed.op == kGroupOp) &&
-      seen_.insert(text("group {} {}", target.name(), listed.ranks)).second)
+      seen_.insert(text("group {} {}", target.name(), listed.ranks)).second) {
     add_built_in(barrier_spec(listed.ranks), target, listed.where);
+    if (listed.ranks > 1) add_built_in(relay_spec(), target, listed.where);
+  }
   if (listed.op == kGroupOp) return;
   const Family& family = *find_operator(listed.op).family;
   const std::string problem = family.problem_of(listed.shape, listed.ranks);

@@ -11,6 +11,7 @@
 #include "core/arch.hpp"
 #include "core/binary.hpp"
 #include "core/files.hpp"
+#include "device/communicator.hpp"
 #include "shapejit/group.hpp"
 #include "shapejit/runtime.hpp"
 #include "shapejit/tensor_map.hpp"
@@ -85,6 +86,10 @@ class Context : public std::enable_shared_from_this<Context> {
   // A new heap holds zeros.
   virtual ExportedHeap export_heap(std::size_t bytes, Sharing sharing) = 0;
   virtual Memory import_heap(std::size_t bytes, Sharing sharing, const HeapHandle& handle) = 0;
+
+  // Throws if this rank could not connect. Only rank 0's invitation is of use.
+  virtual Invitation invite(int rank) = 0;
+  virtual std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) = 0;
 
   virtual std::shared_ptr<CUstream_st> create_stream() = 0;
   virtual void synchronize(Stream stream) = 0;

@@ -2,6 +2,8 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "device/cuda/nccl.hpp"
+#include "engine/group_kernels.hpp"
 #include "engine/state.hpp"
 #include "peer/thread_collective.hpp"
 
@@ -29,23 +31,20 @@ std::shared_ptr<GroupState> join_group(const Engine& engine, const std::function
     state->barrier = loader.load(loader.program_of(barrier_spec(collective.size())));
   });
   if (!options.timeout) options.timeout = engine.options().timeout;
-  state->membership = std::make_shared<Membership>(site->context(), collective, options);
+  if (!options.transport) options.transport = engine.options().transport;
+  state->membership = std::make_shared<Membership>(site->context(), collective, options, [&] {
+    return site->loader().load(site->loader().program_of(relay_spec()));
+  });
   site->add_group(state->membership);
   return state;
 }
 
-void exchange_nothing(const GroupState& group, abi::u32 signature, Stream stream) {
-  Membership& membership = *group.membership;
-  membership.check();
-  abi::Message message{.first_byte = 0, .bytes = 0, .signature = signature};
-  std::array<void*, 2> arguments{const_cast<abi::Peers<abi::kMaxRanks>*>(&membership.peers()), &message};
-  const Launch launch{
-      .grid = static_cast<unsigned>(membership.size()), .block = abi::kMaxRanks, .dependent = true, .stream = stream};
-  membership.launch(*group.barrier, launch, arguments.data());
-}
-
 }  // namespace
 }  // namespace detail
+
+const char* to_string(Transport transport) {
+  return transport == Transport::ipc ? "ipc" : transport == Transport::nccl ? "nccl" : "auto";
+}
 
 Group::Group(Engine& engine, int rank, int size, const AllGather& all_gather, const GroupOptions& options) {
   detail::check_size(size);
@@ -53,6 +52,20 @@ Group::Group(Engine& engine, int rank, int size, const AllGather& all_gather, co
   if (!all_gather) detail::reject("Group: all_gather is empty; pass the host's collective");
   const auto find_site = [&]() -> detail::Site& { return engine.state().site(options.device); };
   state_ = detail::join_group(engine, find_site, {rank, size, all_gather}, options);
+}
+
+Group Group::from_nccl(Engine& engine, ncclComm* communicator, GroupOptions options) {
+  if (communicator == nullptr) detail::reject("Group::from_nccl: the communicator is null");
+  if (engine.state().emulates())
+    detail::reject("Group::from_nccl: an NCCL communicator lives on a GPU; in the emulator, pass an all-gather");
+  const detail::cuda::Borrowed borrowed(communicator);
+  const Device device = Device::cuda(borrowed.device);
+  if (options.device.value_or(device) != device) {
+    detail::reject("Group::from_nccl: the device is {}, but the communicator is on {}", to_string(*options.device),
+                   to_string(device));
+  }
+  options.device = device;
+  return {engine, borrowed.rank, borrowed.size, borrowed.all_gather(engine.state().site(device).context()), options};
 }
 
 std::vector<Group> Group::threads(Engine& engine, std::span<const Device> devices, const GroupOptions& options) {
@@ -82,14 +95,24 @@ std::vector<Group> Group::threads(Engine& engine, int size, const GroupOptions& 
 int Group::rank() const { return state_->membership->rank(); }
 int Group::size() const { return state_->membership->size(); }
 Device Group::device() const { return state_->membership->context().properties().info.device; }
-Sharing Group::sharing() const { return state_->membership->sharing(); }
+Sharing Group::sharing() const { return state_->membership->links().sharing; }
+Transport Group::transport() const { return state_->membership->links().transport; }
+const std::string& Group::transport_reason() const { return state_->membership->links().reason; }
+Peers Group::peers() const { return {state_->membership->table(rank())}; }
+unsigned Group::max_blocks() const { return state_->membership->team_blocks(); }
 void* Group::shared(int rank) const { return state_->membership->shared(rank); }
 void Group::check() const { state_->membership->check(); }
-void Group::barrier(Stream stream) { detail::exchange_nothing(*state_, detail::kBarrierSignature, stream); }
+void Group::barrier(Stream stream) {
+  state_->membership->exchange_nothing(*state_->barrier, detail::kBarrierSignature, stream);
+}
+
+void Group::launch_in_step(const Launch& where, const std::function<void()>& queue) {
+  state_->membership->launch_team(where, queue);
+}
 
 void Group::refuse(Stream stream) noexcept {
   try {
-    detail::exchange_nothing(*state_, detail::kRefusalSignature, stream);
+    state_->membership->exchange_nothing(*state_->barrier, detail::kRefusalSignature, stream);
   } catch (const std::exception& error) {
     detail::log_debug(error.what());
     state_->membership->abandon();

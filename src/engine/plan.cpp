@@ -1,5 +1,6 @@
 #include "engine/plan.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "common/abi.cuh"
@@ -37,6 +38,17 @@ std::string summary_of(const KernelStep& step, const void* frame) {
               : step.blocks_per_multiprocessor != 0 ? "at most "
                                                     : "",
               step.blocks.in(frame), step.threads, step.shared_bytes, join(constants, " "));
+}
+
+std::int64_t bytes_sent(const Plan& plan, const void* frame, int from, int ranks) {
+  std::int64_t bytes = 0;
+  for (const Step& step : plan.steps) {
+    const auto* kernel = std::get_if<KernelStep>(&step);
+    if (kernel == nullptr || !kernel->payload) continue;
+    for (int to = 0; to < ranks; ++to)
+      bytes += to == from ? 0 : kernel->crossing(frame, from, to, 0, kernel->payload->in(frame));
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -81,14 +93,13 @@ PlanInfo describe(const Plan& plan, const void* frame, int ranks) {
   for (const Step& step : plan.steps) {
     if (const auto* kernel = std::get_if<KernelStep>(&step)) {
       info.steps.push_back({.summary = summary_of(*kernel, frame), .kernel = kernel->spec});
-      if (kernel->payload)
-        info.bytes_to_peers +=
-            kernel->to_peers ? kernel->to_peers->in(frame) : kernel->payload->in(frame) * (ranks - 1);
     } else {
       info.steps.push_back(
           {.summary = text("cuBLASLt: a {} product", to_string(std::get<MatmulStep>(step).dtype)), .kernel = {}});
     }
   }
+  for (int rank = 0; rank < ranks; ++rank)
+    info.bytes_to_peers = std::max(info.bytes_to_peers, bytes_sent(plan, frame, rank, ranks));
   if (const std::int64_t rounds = plan.repeat ? plan.repeat->rounds.in(frame) : 1; rounds != 1) {
     for (std::size_t i = plan.repeat->begin; i < plan.repeat->end; ++i)
       info.steps[i].summary += text("; {} rounds", rounds);

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -38,6 +39,9 @@ struct Amount {
 // The value of one field, divided and rounded up.
 inline Amount in_field(Field field, std::int64_t per = 1) { return {.terms = {{.field = field, .per = per}}}; }
 
+// The bytes that cross from one rank to another for the payload's bytes from `begin` up to `end`. They start the slot.
+using Traffic = std::function<std::int64_t(const void* frame, int from, int to, std::int64_t begin, std::int64_t end)>;
+
 // After `arguments` and `literals`, the kernel may declare an abi::Peers and an abi::Message. It must wait for its
 // predecessor, and must do all its work on however many blocks it gets.
 struct KernelStep {
@@ -50,8 +54,12 @@ struct KernelStep {
   // The most bytes that any rank sends to each rank. The kernel is launched once for each piece that fills a slot.
   std::optional<Amount> payload{};
   std::int64_t piece_unit = 1;        // pieces are multiples of so many bytes
-  std::optional<Amount> to_peers{};   // the bytes that this rank sends in all, if not the payload to every peer
+  Traffic traffic{};                  // unless every rank sends all of it to every other
   int blocks_per_multiprocessor = 0;  // the most to launch; 0 for no limit
+
+  [[nodiscard]] std::int64_t crossing(const void* frame, int from, int to, std::int64_t begin, std::int64_t end) const {
+    return traffic ? traffic(frame, from, to, begin, end) : end - begin;
+  }
 };
 
 // Each field but the workspace's is an abi::View whose last two axes act as one.

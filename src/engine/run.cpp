@@ -35,7 +35,9 @@ struct Venue {
   const std::int64_t total = step.payload->in(frame);
   do {
     message.bytes = static_cast<abi::u32>(std::min<std::int64_t>(total - message.first_byte, piece));
-    group->launch(function, launch, arguments);
+    group->exchange(function, launch, arguments, message, [&](int from, int to) {
+      return step.crossing(frame, from, to, message.first_byte, message.first_byte + message.bytes);
+    });
     message.first_byte += message.bytes;
   } while (message.first_byte < total);
 }

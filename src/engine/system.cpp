@@ -3,6 +3,7 @@
 #include "core/error.hpp"
 #include "device/cuda/blas.hpp"
 #include "device/cuda/context.hpp"
+#include "device/cuda/nccl.hpp"
 #include "engine/state.hpp"
 #include "jit/compilers.hpp"
 
@@ -42,8 +43,12 @@ const char* version() { return SHAPEJIT_VERSION; }
 
 std::vector<Finding> examine_system(const Engine& engine) {
   using namespace detail;
-  return {examine("gpu", describe_gpus), examine("nvrtc", describe_nvrtc), examine("cublaslt", cuda::describe_blas),
-          examine("emulator", describe_host_compiler), examine("cache", [&] { return describe_cache(engine); })};
+  return {examine("gpu", describe_gpus),
+          examine("nvrtc", describe_nvrtc),
+          examine("cublaslt", cuda::describe_blas),
+          examine("nccl", cuda::describe_nccl),
+          examine("emulator", describe_host_compiler),
+          examine("cache", [&] { return describe_cache(engine); })};
 }
 
 }  // namespace shapejit

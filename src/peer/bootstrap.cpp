@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstring>
 #include <fstream>
 
 #include "core/error.hpp"
@@ -14,26 +13,13 @@ namespace shapejit::detail {
 namespace {
 
 // Raise this with any change to the rounds below or to what kernels do in the heaps.
-constexpr std::uint64_t kProtocolVersion = 1;
-
-// Comes before each rank's result in every round.
-struct Outcome {
-  int rank_plus_one;  // never zero, which is what a collective that did nothing leaves
-  int size;
-  bool failed;
-  ErrorKind kind;
-  std::array<char, 502> message;
-};
-
-// A failure that every rank has heard of, so all can go on to try something else.
-struct AgreedFailure : Error {
-  using Error::Error;
-};
+constexpr std::uint64_t kProtocolVersion = 2;
 
 struct Introduction {
   std::uint64_t protocol, host, process, context, nonce, heap_bytes, shared_bytes;
   std::array<char, 16> gpu;
   Sharing sharing;
+  Transport transport;
   bool emulated;
 };
 
@@ -42,8 +28,10 @@ struct Offer {
   LegacyHandle legacy;
 };
 
-// Containers on one host share its boot id, and may be able to map each other.
+// Containers on one host share its boot id, and may be able to map each other. NCCL's variable overrides it, as
+// it does there.
 std::uint64_t host_id() {
+  if (const auto named = environment("NCCL_HOSTID")) return hash64(*named);
   std::string id;
   std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), id);
   return hash64(id);
@@ -68,13 +56,30 @@ void check_agreement(std::span<const Introduction> all) {
     same("heap_bytes", &Introduction::heap_bytes);
     same("shared_bytes", &Introduction::shared_bytes);
     same("sharing", &Introduction::sharing);
-    if (first.host != other.host) {
-      fail(ErrorKind::unavailable,
-           "Group: ranks 0 and {} are on different hosts, but a group's ranks must map each other's memory; use one "
-           "group per host",
-           rank);
-    }
   }
+}
+
+struct Wish {
+  Transport transport = Transport::automatic;
+  std::string reason{};
+};
+
+// A rank that leaves the choice open follows one that does not.
+Wish wish_of(std::span<const Introduction> all) {
+  const auto first_for = [&](Transport transport) {
+    return std::ranges::find(all, transport, &Introduction::transport) - all.begin();
+  };
+  const auto asks = [&](Transport transport) {
+    return text("rank {} asks for {} (SHAPEJIT_TRANSPORT)", first_for(transport), to_string(transport));
+  };
+  if (all.size() == 1) return {Transport::ipc, "there is only one rank"};
+  Wish wish;
+  if (all[0].shared_bytes != 0) wish = {Transport::ipc, "shared_bytes needs peer pointers"};
+  if (all[0].sharing != Sharing::automatic) wish = {Transport::ipc, "the sharing option names a way to map memory"};
+  if (first_for(Transport::ipc) < std::ssize(all)) wish = {Transport::ipc, asks(Transport::ipc)};
+  if (first_for(Transport::nccl) == std::ssize(all)) return wish;
+  if (wish.transport == Transport::ipc) reject("Group: {}, but {}", asks(Transport::nccl), wish.reason);
+  return {Transport::nccl, asks(Transport::nccl)};
 }
 
 std::vector<Memory> map_heaps(Context& context, const Collective& collective, std::size_t bytes, Sharing sharing,
@@ -102,37 +107,45 @@ std::vector<Memory> map_heaps(Context& context, const Collective& collective, st
   return heaps;
 }
 
-}  // namespace
-
-void Collective::gather(const std::function<void(std::span<std::byte>)>& work, std::span<std::byte> results) const {
-  const auto ranks = static_cast<std::size_t>(size_);
-  const std::size_t result_bytes = results.size() / ranks;
-  std::vector<std::byte> mine(sizeof(Outcome) + result_bytes);
-  Outcome outcome{.rank_plus_one = rank_ + 1, .size = size_, .failed = false, .kind = ErrorKind::device, .message = {}};
-  try {
-    work(std::span(mine).subspan(sizeof(Outcome)));
-  } catch (const std::exception& error) {
-    outcome.failed = true;
-    if (const auto* ours = dynamic_cast<const Error*>(&error)) outcome.kind = ours->kind();
-    std::string_view(error.what()).copy(outcome.message.data(), outcome.message.size() - 1);
-  }
-  std::memcpy(mine.data(), &outcome, sizeof(outcome));
-
-  std::vector<std::byte> all(mine.size() * ranks);
-  all_gather_(mine, all);
-  for (std::size_t rank = 0; rank < ranks; ++rank) {
-    const std::byte* theirs = &all[rank * mine.size()];
-    std::memcpy(&outcome, theirs, sizeof(outcome));
-    if (std::cmp_not_equal(outcome.rank_plus_one, rank + 1) || outcome.size != size_) {
-      reject(
-          "Group: entry {} of the all-gather is not from rank {} of {}; check each rank's number, the size, and the "
-          "order of entries",
-          rank, rank, size_);
+// Returns why not, if the ranks cannot map each other.
+std::optional<Error> map_by_any(Context& context, const Collective& collective, const GroupOptions& options,
+                                std::size_t bytes, Links& links) {
+  std::vector<std::string> failures;
+  ErrorKind kind = ErrorKind::unavailable;
+  for (const Sharing sharing : {Sharing::vmm, Sharing::legacy_ipc}) {
+    if (options.sharing != Sharing::automatic && options.sharing != sharing) continue;
+    const char* name = sharing == Sharing::vmm ? "VMM" : "legacy IPC";
+    try {
+      links.heaps = map_heaps(context, collective, bytes, sharing, options.timeout.value_or(Seconds::zero()));
+      links.sharing = sharing;
+      failures.insert(failures.begin(), text("every rank has mapped every other's memory by {}", name));
+      links.reason = join(failures, ". ");
+      return std::nullopt;
+    } catch (const AgreedFailure& failure) {
+      failures.push_back(text("By {}: {}", name, failure.what()));
+      kind = failure.kind();
     }
-    if (outcome.failed) throw AgreedFailure(outcome.kind, text("Group: on rank {}, {}", rank, outcome.message.data()));
-    std::memcpy(&results[rank * result_bytes], theirs + sizeof(Outcome), result_bytes);
   }
+  return Error(kind, text("the ranks cannot map each other's memory. {}", join(failures, ". ")));
 }
+
+int most_on_one_gpu(std::span<const Introduction> all) {
+  std::ptrdiff_t most = 1;
+  for (const Introduction& each : all) most = std::max(most, std::ranges::count(all, each.gpu, &Introduction::gpu));
+  return static_cast<int>(most);
+}
+
+void find_neighbours(std::span<const Introduction> all, const Introduction& me, Links& links) {
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    if (all[rank].process == me.process && all[rank].context == me.context)
+      links.ranks_in_context.push_back(static_cast<int>(rank));
+  }
+  // Joined before the last round, so that it exists for as long as any rank does.
+  if (links.ranks_in_context.size() > 1)
+    links.meeting = Meeting::join(all[static_cast<std::size_t>(links.ranks_in_context[0])].nonce);
+}
+
+}  // namespace
 
 Links link_ranks(Context& context, const Collective& collective, const GroupOptions& options, std::size_t total_bytes) {
   const Properties& properties = context.properties();
@@ -146,40 +159,31 @@ Links link_ranks(Context& context, const Collective& collective, const GroupOpti
                         .shared_bytes = options.shared_bytes,
                         .gpu = properties.uuid,
                         .sharing = options.sharing,
+                        .transport = options.transport.value_or(Transport::automatic),
                         .emulated = properties.arch.emulated};
   });
   check_agreement(all);
-
-  Links links;
-  const Introduction& me = all[static_cast<std::size_t>(collective.rank())];
-  links.ranks_on_gpu = static_cast<int>(std::ranges::count(all, me.gpu, &Introduction::gpu));
-  for (std::size_t rank = 0; rank < all.size(); ++rank) {
-    if (all[rank].process == me.process && all[rank].context == me.context)
-      links.ranks_in_context.push_back(static_cast<int>(rank));
-  }
-  // Joined before the last round, so that it exists for as long as any rank does.
-  if (links.ranks_in_context.size() > 1)
-    links.meeting = Meeting::join(all[static_cast<std::size_t>(links.ranks_in_context[0])].nonce);
-
-  const auto map_by = [&](Sharing sharing) {
-    links.heaps = map_heaps(context, collective, total_bytes, sharing, options.timeout.value_or(Seconds::zero()));
-    links.sharing = sharing;
+  const Wish wish = wish_of(all);
+  Links links{.ranks_on_gpu = most_on_one_gpu(all)};
+  const auto over_nccl = [&](std::string reason) {
+    return Links{.transport = Transport::nccl, .reason = std::move(reason), .ranks_on_gpu = links.ranks_on_gpu};
   };
-  try {
-    map_by(options.sharing == Sharing::automatic ? Sharing::vmm : options.sharing);
-  } catch (const AgreedFailure& first) {
-    if (options.sharing != Sharing::automatic) throw;
-    log_info(text("{}; trying legacy IPC", first.what()));
-    try {
-      map_by(Sharing::legacy_ipc);
-    } catch (const AgreedFailure& second) {
-      fail(second.kind(), "the ranks cannot map each other's memory. By VMM: {}. By legacy IPC: {}", first.what(),
-           second.what());
-    }
+  if (wish.transport == Transport::nccl) return over_nccl(wish.reason);
+
+  const auto abroad = std::ranges::find_if(all, [&](const Introduction& other) { return other.host != all[0].host; });
+  if (abroad != all.end()) {
+    const std::string apart = text("ranks 0 and {} are on different hosts", abroad - all.begin());
+    if (wish.transport == Transport::ipc) fail(ErrorKind::unavailable, "Group: {}, but {}", wish.reason, apart);
+    return over_nccl(apart);
   }
-  log_debug(text("rank {} of {} mapped its peers by {}", collective.rank(), collective.size(),
-                 links.sharing == Sharing::vmm ? "VMM" : "legacy IPC"));
-  return links;
+
+  find_neighbours(all, all[static_cast<std::size_t>(collective.rank())], links);
+  const std::optional<Error> obstacle = map_by_any(context, collective, options, total_bytes, links);
+  if (!obstacle) return links;
+  if (wish.transport == Transport::ipc) fail(obstacle->kind(), "Group: {}, but {}", wish.reason, obstacle->what());
+  // On one host this is a surprise, and a slower one.
+  if (collective.rank() == 0) log_warning(text("a group goes through NCCL, because {}", obstacle->what()));
+  return over_nccl(obstacle->what());
 }
 
 }  // namespace shapejit::detail

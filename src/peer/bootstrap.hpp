@@ -1,65 +1,27 @@
-// From the host's all-gather to heaps that every rank has mapped.
+// From the host's all-gather to a transport that all ranks agree on, and for IPC to heaps that all have mapped.
 #pragma once
 
-#include <algorithm>
-#include <bit>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "device/context.hpp"
+#include "peer/collective.hpp"
 #include "peer/meeting.hpp"
 
 namespace shapejit::detail {
 
-// The host's collective, for rounds that every rank finishes even if its own share of the work fails.
-class Collective {
- public:
-  Collective(int rank, int size, const AllGather& all_gather) : rank_(rank), size_(size), all_gather_(all_gather) {}
-
-  [[nodiscard]] int rank() const { return rank_; }
-  [[nodiscard]] int size() const { return size_; }
-
-  // Returns what `work` returned on each rank. If it threw on any, throws that on all.
-  template <class Work>
-  auto round(Work work) const {
-    using Result = decltype(work());
-    static_assert(std::is_trivially_copyable_v<Result>);
-    std::vector<Result> results(static_cast<std::size_t>(size_));
-    gather(
-        [&](std::span<std::byte> mine) {
-          std::ranges::copy(std::bit_cast<std::array<std::byte, sizeof(Result)>>(work()), mine.begin());
-        },
-        std::as_writable_bytes(std::span(results)));
-    return results;
-  }
-
-  // A round in which there is nothing to tell but success.
-  template <class Work>
-  void all_do(Work work) const {
-    round([&] {
-      work();
-      return std::byte{};
-    });
-  }
-
- private:
-  void gather(const std::function<void(std::span<std::byte>)>& work, std::span<std::byte> results) const;
-
-  int rank_;
-  int size_;
-  const AllGather& all_gather_;
-};
-
 struct Links {
-  std::vector<Memory> heaps;  // by rank
+  Transport transport = Transport::ipc;
+  std::string reason{};
+  std::vector<Memory> heaps{};  // by rank; none over NCCL
   Sharing sharing = Sharing::automatic;
-  int ranks_on_gpu = 1;
-  std::vector<int> ranks_in_context;
-  std::shared_ptr<Meeting> meeting;  // if there are several of those
+  int ranks_on_gpu = 1;  // of the most crowded one
+  std::vector<int> ranks_in_context{};
+  std::shared_ptr<Meeting> meeting{};  // if there are several of those
 };
 
-// Collective. `total_bytes` follows from `options`, whose timeout is set.
+// Collective. `total_bytes` follows from `options`, whose timeout and transport are set.
 Links link_ranks(Context& context, const Collective& collective, const GroupOptions& options, std::size_t total_bytes);
 
 }  // namespace shapejit::detail

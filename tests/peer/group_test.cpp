@@ -38,6 +38,83 @@ TEST_P(Groups, OwnKernelsGetPeerPointersAcrossProcesses) {
   });
 }
 
+// Round after round, each thread leaves a number with the next rank and takes what the previous one left.
+constexpr const char* kPassAround = R"(
+#include "shapejit/peers.cuh"
+__global__ void pass(int* wrong, shapejit::Peers peers, int rounds) {
+  const int i = (blockIdx.x * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+  for (int round = 0; round < rounds; ++round) {
+    peers.shared<int>((peers.rank() + 1) % peers.size())[i] = round * 100 + peers.rank();
+    const bool met = peers.barrier();
+    const int heard = peers.shared<int>(peers.rank())[i];
+    if (!peers.barrier() || !met) {
+      *wrong = -1;
+    } else if (heard != round * 100 + (peers.rank() + peers.size() - 1) % peers.size()) {
+      *wrong = 1;
+    }
+  }
+})";
+
+struct Passing {
+  Passing(Engine& engine, Stream on)
+      : pass(engine.compile<void(int*, Peers, int)>({.source = kPassAround, .entry = "pass"})),
+        wrong(engine, sizeof(int)),
+        stream(on) {
+    wrong.upload(std::array<std::byte, sizeof(int)>{}, stream);
+  }
+
+  int run(Group& group, unsigned blocks, int rounds) const {
+    group.launch(pass, {.grid = blocks, .block = {2, 2}, .stream = stream}, wrong.data<int>(), group.peers(), rounds);
+    int result = 0;
+    wrong.download(std::as_writable_bytes(std::span(&result, 1)), stream);
+    return result;
+  }
+
+  Kernel<void(int*, Peers, int)> pass;
+  Buffer wrong;
+  Stream stream;
+};
+
+TEST_P(Groups, OwnKernelsMeetAtBarriersEvenWithFewerThreadsThanRanks) {
+  auto groups = Group::threads(engine, 5, {.shared_bytes = 4096});
+  on_threads(engine, groups, [&](Group& group, Stream stream) {
+    const Passing passing(engine, stream);
+    EXPECT_EQ(passing.run(group, group.max_blocks(), on_gpu() ? 1000 : 5), 0);
+    group.barrier(stream);
+    EXPECT_EQ(passing.run(group, 1, 3), 0);
+    EXPECT_THAT(error_of(ErrorKind::argument, [&] { passing.run(group, group.max_blocks() + 1, 1); }),
+                HasSubstr("Group::max_blocks"));
+  });
+}
+
+TEST_P(Groups, AnOwnKernelsBarrierTimesOutAndNamesTheProcess) {
+  in_processes(2, [&](int rank, const AllGather& all_gather) {
+    const Passing passing(engine, nullptr);
+    Group group(engine, rank, 2, all_gather, {.shared_bytes = 4096, .timeout = Seconds(1)});
+    EXPECT_EQ(passing.run(group, 1, rank == 0 ? 50 : 1), rank == 0 ? -1 : 0);
+    wait_for_all(all_gather, 2);
+    if (rank == 1) return;
+    EXPECT_THAT(error_of(ErrorKind::peer, [&] { engine.check(); }), HasSubstr("rank 1 did not make a call within 1 s"));
+  });
+}
+
+TEST_P(Groups, ThreadsOfOneDeviceCanUseNcclOnlyInTheEmulator) {
+  if (on_gpu()) {
+    EXPECT_THAT(error_of(ErrorKind::device, [&] { Group::threads(engine, 2, {.transport = Transport::nccl}); }),
+                HasSubstr("Duplicate GPU"));
+    return;
+  }
+  auto groups = Group::threads(engine, 3, {.timeout = Seconds(0.5), .transport = Transport::nccl});
+  on_threads(engine, groups, [&](Group& group, Stream stream) {
+    for (int call = 0; call < 20; ++call) call % 2 == 0 ? group.barrier(stream) : group.refuse(stream);
+    group.check();
+    if (group.rank() == 1) return;
+    group.barrier(stream);
+    EXPECT_THAT(error_of(ErrorKind::peer, [&] { group.check(); }),
+                HasSubstr("rank 1 did not make a call within 0.5 s"));
+  });
+}
+
 TEST_P(Groups, AThreadThatNeverCallsIsNamedAndTheGroupStaysFailed) {
   auto groups = Group::threads(engine, 2, {.timeout = Seconds(0.05)});
   EXPECT_THAT(error_of(ErrorKind::peer, [&] { groups[0].barrier(); }),

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -11,7 +13,7 @@ import torch.distributed as dist
 import shapejit
 
 
-def check_group(group, ranks, device):
+def check_group(group, ranks, device, transport):
     rank = dist.get_rank(group)
     weight, bias = torch.randn(56, ranks * 32, device=device), torch.randn(56, device=device)
     x = torch.randn(ranks, 12, 32, device=device)
@@ -31,29 +33,42 @@ def check_group(group, ranks, device):
             assert_right(y)
 
     own = shapejit.Group(group, timeout=20)
-    assert (own.rank, own.size) == (rank, ranks)
+    assert (own.rank, own.size, own.transport) == (rank, ranks, transport)
     shapejit.gather_linear(x[rank, : 1 + rank], weight, bias, own)
     with pytest.raises(shapejit.Error, match="made different calls"):
         shapejit.check()
     assert_right(shapejit.gather_linear(x[rank], weight, bias, group))
 
 
-def run_rank(rank, ranks, store, device):
-    dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=ranks)
+def run_rank(rank, ranks, store, device, backend, transport):
+    dist.init_process_group(backend, init_method=f"file://{store}", rank=rank, world_size=ranks)
     torch.manual_seed(0)
-    check_group(dist.group.WORLD, ranks, device)
+    check_group(dist.group.WORLD, ranks, device, transport)
     ends = dist.new_group([0, ranks - 1])
     if rank in (0, ranks - 1):
-        check_group(ends, 2, device)
+        check_group(ends, 2, device, transport)
     dist.barrier()
     dist.destroy_process_group()
 
 
-@pytest.mark.parametrize("ranks", [3, pytest.param(8, marks=pytest.mark.gpu)])
-def test_process_groups_and_subgroups(ranks, device, tmp_path):
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
-    command = [sys.executable, __file__, str(ranks), str(tmp_path / "store"), device]
-    processes = [subprocess.Popen([*command, str(rank)], env=environment) for rank in range(ranks)]
+@pytest.mark.parametrize(
+    ("ranks", "backend", "transport"),
+    [
+        (3, "gloo", "ipc"),
+        (3, "gloo", "nccl"),
+        pytest.param(8, "gloo", "ipc", marks=pytest.mark.gpu),
+        pytest.param(3, "nccl", "nccl", marks=pytest.mark.gpu),
+    ],
+)
+def test_process_groups_and_subgroups(ranks, backend, transport, device, tmp_path):
+    # Memory from expandable segments could not be exported by legacy IPC, and none is.
+    shared = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "PYTORCH_ALLOC_CONF": "expandable_segments:True"}
+    command = [sys.executable, __file__, str(ranks), str(tmp_path / "store"), device, backend, transport]
+    hosts = [f"host-{rank if transport == 'nccl' else 0}" for rank in range(ranks)]
+    processes = [
+        subprocess.Popen([*command, str(rank)], env={**os.environ, **shared, "NCCL_HOSTID": host})
+        for rank, host in enumerate(hosts)
+    ]
     try:
         assert [process.wait(timeout=180) for process in processes] == [0] * ranks
     finally:
@@ -61,5 +76,39 @@ def test_process_groups_and_subgroups(ranks, device, tmp_path):
             process.kill()
 
 
+def test_any_all_gather_makes_a_group(device):
+    board, everyone = [b""] * 2, threading.Barrier(2, timeout=60)
+
+    def join(rank):
+        def all_gather(mine):
+            board[rank] = mine
+            everyone.wait()
+            gathered = list(board)
+            everyone.wait()
+            return gathered
+
+        return shapejit.Group.from_all_gather(rank, 2, all_gather, heap_bytes=1 << 16)
+
+    with ThreadPoolExecutor(2) as pool:
+        groups = list(pool.map(join, range(2)))
+    assert [(group.rank, group.size, group.transport) for group in groups] == [(0, 2, "ipc"), (1, 2, "ipc")]
+    assert "mapped" in groups[0].transport_reason
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: shapejit.Group.threads(2, transport="tcp"), "use auto, ipc or nccl"),
+        (lambda: shapejit.Group.threads(2, transport=1), "use auto, ipc or nccl"),
+        (lambda: shapejit.Group.from_all_gather("0", 2, list), "must be ints"),
+        (lambda: shapejit.Group.from_nccl(0), "is null"),
+        (lambda: shapejit.Group.from_nccl("comm"), "must be an address"),
+    ],
+)
+def test_wrong_ways_to_make_a_group(make, message):
+    with pytest.raises(shapejit.ArgumentError, match=message):
+        make()
+
+
 if __name__ == "__main__":
-    run_rank(int(sys.argv[4]), int(sys.argv[1]), sys.argv[2], sys.argv[3])
+    run_rank(int(sys.argv[6]), int(sys.argv[1]), *sys.argv[2:6])

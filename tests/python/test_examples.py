@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,36 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("own_template", "the last value is 42\n"), ("gather_linear", "y[0, 0] is 96\n" * 4)]
+    ("name", "expected"),
+    [
+        ("own_template", "the last value is 42\n"),
+        ("gather_linear", "y[0, 0] is 96\n" * 4),
+        ("all_reduce", "the sum is 24\n" * 4),
+    ],
 )
 def test_cpp_example(build, name, expected):
     assert subprocess.check_output([build / "examples" / f"example_{name}"], text=True, timeout=120) == expected
+
+
+@pytest.mark.parametrize("transport", ["ipc", "nccl"])
+def test_under_mpirun(build, transport, monkeypatch):
+    program = build / "examples" / "example_under_mpi"
+    if not (program.exists() and shutil.which("mpirun")):
+        pytest.skip("needs MPI")
+    for name in ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe"]:
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("OMPI_MCA_plm_rsh_agent", "")
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    host = "host-$OMPI_COMM_WORLD_RANK$PMI_RANK" if transport == "nccl" else ""
+    command = ["mpirun", "-n", "3", "sh", "-c", f'NCCL_HOSTID={host} exec "$0"', program]
+    assert subprocess.check_output(command, text=True, timeout=120) == f"y[0, 0] is 48, by {transport}\n"
+
+
+def test_under_torchrun(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command = [*launcher, "--nproc-per-node=2", EXAMPLES / "under_torchrun.py"]
+    assert "2 ranks match one, by ipc" in subprocess.check_output(command, text=True, timeout=180)
 
 
 def test_a_pretrained_models_heads_match_its_own_projection():

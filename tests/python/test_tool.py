@@ -1,5 +1,7 @@
 """The shapejit command, as its users call it."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,25 @@ def test_without_a_gpu_nothing_falls_back_silently(tool, monkeypatch):
 def test_doctor_tries_a_kernel(tool):
     report = tool("doctor", "--json")
     assert all(report[name]["usable"] for name in ["nvrtc", "cache", "launch"])
+
+
+def test_doctor_names_the_transport_of_ranks_here(tool):
+    assert "ipc for 3 ranks, because every rank has mapped" in tool("doctor", "--ranks", "3")
+
+
+def test_doctor_names_the_transport_of_a_launchers_ranks(tool, build, tmp_path, monkeypatch):
+    assert "needs a launcher" in tool("doctor", "--meet", "here", status=2)
+    for name, value in {"WORLD_SIZE": "2", "RANK": "1", "NCCL_HOSTID": "far", "NCCL_SOCKET_IFNAME": "lo"}.items():
+        monkeypatch.setenv(name, value)
+    with subprocess.Popen([build / "shapejit", "doctor", "--meet", tmp_path / "here"]) as other:
+        monkeypatch.setenv("RANK", "0")
+        monkeypatch.setenv("NCCL_HOSTID", "near")
+        found = tool("doctor", "--meet", "here", "--json")["transport"]
+    assert other.returncode == 0
+    assert found == {"usable": True, "detail": "nccl for 2 ranks, because ranks 0 and 1 are on different hosts"}
+    assert "a new folder" in tool("doctor", "--meet", "here", status=2)
+    monkeypatch.setenv("SHAPEJIT_TIMEOUT", "0.1")
+    assert "rank 1 did not come" in tool("doctor", "--meet", "alone", status=1)
 
 
 def test_bench_times_and_checks_every_candidate(tool):

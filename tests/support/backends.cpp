@@ -97,5 +97,6 @@ int main(int argc, char** argv) {
   }
   // With the default of 8 hardware queues, ranks that share a GPU can be queued behind each other.
   ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  ::setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   return RUN_ALL_TESTS();
 }

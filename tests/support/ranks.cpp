@@ -23,12 +23,12 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::minutes kPatience{3};
 constexpr std::chrono::milliseconds kPoll{2};
 
-AllGather through_files(const std::filesystem::path& folder, int rank, int size) {
+AllGather through_files(const std::filesystem::path& folder, int rank) {
   return [=, round = std::make_shared<int>(0)](std::span<const std::byte> mine, std::span<std::byte> all) {
     const auto file = [&, number = ++*round](int of) { return folder / text("{}-{}", number, of); };
     detail::replace_file(file(rank), {reinterpret_cast<const char*>(mine.data()), mine.size()});
     const auto deadline = Clock::now() + kPatience;
-    for (int other = 0; other < size; ++other) {
+    for (int other = 0; std::cmp_less(other, all.size() / mine.size()); ++other) {
       std::optional<std::string> theirs;
       while (!(theirs = detail::read_file(file(other)))) {
         if (Clock::now() > deadline) throw std::runtime_error(text("rank {} never came", other));
@@ -78,12 +78,12 @@ void on_threads(Engine& engine, std::vector<Group>& groups, const std::function<
   for (auto& thread : threads) thread.get();
 }
 
-void in_processes(int size, const std::function<void(int, const AllGather&)>& body) {
+void in_processes(int size, const std::function<void(int, const AllGather&)>& body, bool last_is_killed) {
   const std::string call = std::to_string(call_number());
   if (const auto own = environment("SHAPEJIT_TEST_RANK")) {
     if (environment("SHAPEJIT_TEST_CALL") != call) return;
     const int rank = std::stoi(*own);
-    body(rank, through_files(environment("SHAPEJIT_TEST_BOARD").value_or(""), rank, size));
+    body(rank, through_files(environment("SHAPEJIT_TEST_BOARD").value_or(""), rank));
     std::exit(::testing::Test::HasFailure() ? 1 : kRankPassed);
   }
 
@@ -100,9 +100,24 @@ void in_processes(int size, const std::function<void(int, const AllGather&)>& bo
       if (Clock::now() > deadline) ::kill(child, SIGKILL);
       std::this_thread::sleep_for(kPoll);
     }
-    EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == kRankPassed)
+    const bool killed = last_is_killed && child == children.back();
+    EXPECT_TRUE(killed ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL
+                       : WIFEXITED(status) && WEXITSTATUS(status) == kRankPassed)
         << "rank " << &child - children.data() << " of " << size << " failed";
   }
+}
+
+void wait_for_all(const AllGather& all_gather, int size) {
+  std::vector<std::byte> all(static_cast<std::size_t>(size));
+  all_gather(std::array<std::byte, 1>{}, all);
+}
+
+Group join_by(Transport transport, Engine& engine, int rank, int size, const AllGather& all_gather,
+              const GroupOptions& options) {
+  const ScopedVariable host("NCCL_HOSTID", transport == Transport::nccl ? text("host-{}", rank).c_str() : nullptr);
+  Group group(engine, rank, size, all_gather, options);
+  EXPECT_EQ(group.transport(), transport) << group.transport_reason();
+  return group;
 }
 
 }  // namespace shapejit::testing

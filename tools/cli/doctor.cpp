@@ -1,4 +1,7 @@
-// shapejit doctor: what this machine offers, and whether a kernel runs on it.
+// shapejit doctor: what this machine offers, whether a kernel runs on it, and how a set of ranks would talk.
+#include <iostream>
+
+#include "gathering.hpp"
 #include "request.hpp"
 
 namespace shapejit::cli {
@@ -23,17 +26,43 @@ Finding try_a_kernel(Engine& engine) {
   }
 }
 
+Finding try_a_group(Engine& engine, Gathering& gathering) {
+  try {
+    Group group = gathering.join(engine);
+    group.barrier();
+    engine.check(nullptr, group.device());
+    return {.name = "transport",
+            .usable = true,
+            .detail = std::string(to_string(group.transport())) + " for " + std::to_string(group.size()) +
+                      " ranks, because " + group.transport_reason()};
+  } catch (const Error& error) {
+    return {.name = "transport", .usable = false, .detail = error.what()};
+  }
+}
+
 }  // namespace
 
 int doctor(const Request& request) {
+  std::optional<Gathering> gathering;
+  if (request.ranks > 1 || !request.folder.empty()) gathering.emplace(request);
   // Its own kernel is in no bundle, and belongs in no trace.
   Options options = Engine(options_of(request)).options();
   options.jit = Jit::blocking;
   options.trace = "";
   Engine engine(options);
+  const auto together = gathering ? std::optional(try_a_group(engine, *gathering)) : std::nullopt;
+  // Rank 0 reports. A launcher would end it if another rank failed first, so they only say what they saw.
+  if (gathering && together && gathering->rank() != 0) {
+    if (!together->usable && !request.folder.empty())
+      std::cerr << "rank " << gathering->rank() << ": " << together->detail << '\n';
+    return 0;
+  }
+
   std::vector<Finding> findings = examine_system(engine);
   findings.push_back(try_a_kernel(engine));
-  Json report{{"version", version()}, {"ok", findings.back().usable}};
+  const bool ok = findings.back().usable && (!together || together->usable);
+  if (together) findings.push_back(*together);
+  Json report{{"version", version()}, {"ok", ok}};
   if (!request.json) say(std::string("shapejit ") + version());
   for (const Finding& finding : findings) {
     report[finding.name] = {{"usable", finding.usable}, {"detail", finding.detail}};
@@ -42,7 +71,7 @@ int doctor(const Request& request) {
           finding.detail);
   }
   if (request.json) print_json(report);
-  return findings.back().usable ? 0 : kFailed;
+  return ok ? 0 : kFailed;
 }
 
 }  // namespace shapejit::cli

@@ -95,7 +95,14 @@ int dispatch(int argc, char** argv) {
   add_to_cache("clear", "Remove every kernel", cache_clear)
       .add_flag("--tuning", request.with_tuning, "And the tuning records");
 
-  add_common(add_command("doctor", "Report what this machine offers, and try a kernel", doctor), request);
+  CLI::App& doctor_command = add_command("doctor", "Report what this machine offers, and try a kernel", doctor);
+  add_common(doctor_command, request);
+  CLI::Option* ranks =
+      doctor_command.add_option("--ranks", request.ranks, "Also report the transport of so many processes here")
+          ->check(CLI::Range(1, 64));
+  doctor_command
+      .add_option("--meet", request.folder, "Or of the ranks that a launcher starts: a new folder that all can reach")
+      ->excludes(ranks);
 
   try {
     app.parse(argc, argv);

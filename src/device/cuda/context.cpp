@@ -7,6 +7,7 @@
 #include "device/cuda/blas.hpp"
 #include "device/cuda/function.hpp"
 #include "device/cuda/heap.hpp"
+#include "device/cuda/nccl.hpp"
 #include "device/cuda/tensor_map.hpp"
 
 namespace shapejit::detail::cuda {
@@ -92,6 +93,12 @@ class CudaContext final : public Context {
 
   Memory import_heap(std::size_t bytes, Sharing sharing, const HeapHandle& handle) override {
     return cuda::import_heap(context_, bytes, sharing, handle);
+  }
+
+  Invitation invite(int rank) override { return cuda::invite(context_, rank); }
+
+  std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) override {
+    return cuda::connect(context_, invitation, rank, size, patience);
   }
 
   std::shared_ptr<CUstream_st> create_stream() override {

@@ -8,6 +8,7 @@
 #include "device/emulator/blas.hpp"
 #include "device/emulator/function.hpp"
 #include "device/emulator/memory.hpp"
+#include "device/emulator/nccl.hpp"
 #include "device/emulator/stream.hpp"
 
 namespace shapejit::detail::emulated {
@@ -61,6 +62,12 @@ class EmulatedContext final : public Context {
 
   Memory import_heap(std::size_t bytes, Sharing sharing, const HeapHandle& handle) override {
     return emulated::import_heap(bytes, sharing, handle);
+  }
+
+  Invitation invite(int /*rank*/) override { return emulated::invite(); }
+
+  std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) override {
+    return emulated::connect(invitation, rank, size, patience);
   }
 
   std::shared_ptr<CUstream_st> create_stream() override {

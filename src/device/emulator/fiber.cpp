@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cerrno>
 
 #include "core/error.hpp"
@@ -39,10 +40,15 @@ struct MappedStack {
   }
 };
 
+// A guard costs two of the 65,530 mappings that Linux allows a process. Dozens of ranks in one process need more stacks
+// than that, so the later ones have only a gap.
 MappedStack map_stack() {
+  constexpr unsigned kMostGuards = 16384;
+  static std::atomic<unsigned> stacks = 0;
+  const bool guarded = stacks++ < kMostGuards;
   void* start = ::mmap(nullptr, kGuardBytes + kStackBytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  if (start == MAP_FAILED || ::mprotect(start, kGuardBytes, PROT_NONE) != 0) {
+  if (start == MAP_FAILED || (guarded && ::mprotect(start, kGuardBytes, PROT_NONE) != 0)) {
     fail(ErrorKind::device,
          "the emulator could not map a thread's stack: {}; use fewer ranks, or raise vm.max_map_count",
          system_message(errno));

@@ -10,15 +10,13 @@
 #include "core/error.hpp"
 
 namespace shapejit::detail::emulated {
-namespace {
 
-Memory map(const Descriptor& file, std::size_t bytes) {
+Memory map_shared(const Descriptor& file, std::size_t bytes) {
   void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (start == MAP_FAILED) fail(ErrorKind::device, "the emulator could not map a heap: {}", system_message(errno));
+  if (start == MAP_FAILED)
+    fail(ErrorKind::device, "the emulator could not map shared memory: {}", system_message(errno));
   return {start, [bytes](void* mapped) { ::munmap(mapped, bytes); }};
 }
-
-}  // namespace
 
 Memory allocate_poisoned(std::size_t bytes) {
   constexpr std::align_val_t kAlignment{1024};
@@ -33,7 +31,7 @@ ExportedHeap export_heap(std::size_t bytes) {
   if (!file || ::ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) {
     fail(ErrorKind::device, "the emulator could not create a heap of {} bytes: {}", bytes, system_message(errno));
   }
-  ExportedHeap heap{.memory = map(file, bytes), .handle = {}};
+  ExportedHeap heap{.memory = map_shared(file, bytes), .handle = {}};
   // The twin of a legacy handle: plain bytes by which another process finds the memory.
   const std::string path = text("/proc/{}/fd/{}", ::getpid(), file.get());
   std::memcpy(heap.handle.legacy.data(), path.c_str(), path.size() + 1);
@@ -42,8 +40,8 @@ ExportedHeap export_heap(std::size_t bytes) {
 }
 
 Memory import_heap(std::size_t bytes, Sharing sharing, const HeapHandle& handle) {
-  if (sharing != Sharing::legacy_ipc) return map(handle.descriptor, bytes);
-  return map(Descriptor(::open(reinterpret_cast<const char*>(handle.legacy.data()), O_RDWR | O_CLOEXEC)), bytes);
+  if (sharing != Sharing::legacy_ipc) return map_shared(handle.descriptor, bytes);
+  return map_shared(Descriptor(::open(reinterpret_cast<const char*>(handle.legacy.data()), O_RDWR | O_CLOEXEC)), bytes);
 }
 
 }  // namespace shapejit::detail::emulated

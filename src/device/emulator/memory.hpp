@@ -9,6 +9,8 @@ inline constexpr int kPoison = 0xff;  // a NaN in every floating type
 // Exactly `bytes` long, so that AddressSanitizer sees an overrun.
 Memory allocate_poisoned(std::size_t bytes);
 
+Memory map_shared(const Descriptor& file, std::size_t bytes);
+
 ExportedHeap export_heap(std::size_t bytes);
 Memory import_heap(std::size_t bytes, Sharing sharing, const HeapHandle& handle);
 

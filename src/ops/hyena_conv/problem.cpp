@@ -70,7 +70,6 @@ std::int64_t tiles_of(const Extent& extent, std::int64_t channels) {
 void prepare_halo(const HyenaConv& call, std::int64_t reach, int ranks, Frame& frame) {
   frame.channels = frame.extent.channels;
   frame.halo_bytes = frame.extent.batch * frame.channels * reach * size_of(call.x1.dtype());
-  frame.halos_sent = call.zigzag && ranks > 2 ? 2 : 1;
   frame.gathered_taps = call.num_groups * frame.filters.length;
   frame.share_bytes = (frame.gathered_taps + frame.channels) / ranks * size_of(DType::f32);
   frame.gathered = frame.filters;
@@ -111,9 +110,6 @@ void prepare_sequences(const HyenaConv& call, int rank, int ranks, Frame& frame)
                      .batch = extent.batch,
                      .length = static_cast<u32>(length)};
   frame.traded_tiles = tiles_of(extent, share);
-  const std::int64_t channel_bytes = call.x1.sizes()[2] * extent.batch * bytes;
-  frame.scattered_bytes = (extent.channels - own) * channel_bytes;
-  frame.returned_bytes = own * (ranks - 1) * channel_bytes;
 }
 
 }  // namespace

@@ -38,14 +38,14 @@ struct Frame {
   // Windowed, across ranks.
   History history;
   Filters gathered;
-  std::int64_t halo_bytes, halos_sent, share_bytes, gathered_taps, channels;
+  std::int64_t halo_bytes, share_bytes, gathered_taps, channels;
 
   // By transforms.
   Rows whole;  // in workspace: the sequences that this rank convolves
   Sequences sequences;
   Spectra spectra;
   std::int64_t whole_bytes, rounds, sequence_count, round_sequences, round_spectra;
-  std::int64_t traded_tiles, scattered_bytes, returned_bytes;
+  std::int64_t traded_tiles;
 };
 
 // Throws for a wrong shape, type or device. The call's own group is not looked at. The frame starts as zeros.

@@ -18,8 +18,7 @@ class TransformBuilder {
   Plan build() && {
     plan_.scratch.push_back({offsetof(Frame, whole.data), in_field(offsetof(Frame, whole_bytes))});
     if (!alone())
-      trade("hyena_conv/scatter", {}, {kWhole, offsetof(Frame, x2), offsetof(Frame, v), kExtent},
-            offsetof(Frame, scattered_bytes), 0);
+      trade("hyena_conv/scatter", {}, {kWhole, offsetof(Frame, x2), offsetof(Frame, v), kExtent}, Towards::owner, 0);
     if (problem_.bits == block_bits_) {
       fused();
     } else {
@@ -30,7 +29,7 @@ class TransformBuilder {
       transpose(out_aligned);
     } else {
       trade("hyena_conv/collect", {out_aligned}, {offsetof(Frame, out), kWhole, offsetof(Frame, x1), kExtent},
-            offsetof(Frame, returned_bytes), stage_bytes(problem_.dtype, kTradeWarps));
+            Towards::holder, stage_bytes(problem_.dtype, kTradeWarps));
     }
     return std::move(plan_);
   }
@@ -42,6 +41,9 @@ class TransformBuilder {
   static constexpr Field kSequences = offsetof(Frame, sequences);
   static constexpr Field kFilters = offsetof(Frame, filters);
 
+  // Tiles go to the rank that convolves their channels, and back to the one that holds their samples.
+  enum class Towards : std::uint8_t { owner, holder };
+
   struct Level {
     std::int64_t depth, bits;
   };
@@ -49,13 +51,22 @@ class TransformBuilder {
   [[nodiscard]] bool alone() const { return problem_.ranks == 1; }
   [[nodiscard]] Field signal() const { return alone() ? offsetof(Frame, x2) : kWhole; }
 
-  void trade(const char* file, std::vector<Constant> constants, std::vector<Field> arguments, Field sent,
+  void trade(const char* file, std::vector<Constant> constants, std::vector<Field> arguments, Towards towards,
              std::size_t shared_bytes) {
     constants.insert(
         constants.end(),
         {{"T", problem_.dtype}, {"kRanks", int{problem_.ranks}}, {"kAligned", problem_.quads && !plan_.generic}});
     constexpr Field kTiles = offsetof(Frame, traded_tiles);
     const std::int64_t tile_bytes = kTileElements * size_of(problem_.dtype);
+    const auto traffic = [towards, tile_bytes, ranks = problem_.ranks](const void* frame, int from, int to,
+                                                                       std::int64_t begin, std::int64_t end) {
+      const auto before = [&](std::int64_t byte) {
+        return samples_before(static_cast<const Frame*>(frame)->extent, ranks,
+                              static_cast<abi::u32>(towards == Towards::owner ? to : from),
+                              static_cast<abi::u32>(byte / tile_bytes));
+      };
+      return static_cast<std::int64_t>(before(end) - before(begin)) * (tile_bytes / kTileElements);
+    };
     plan_.steps.emplace_back(KernelStep{
         .spec = built_in_spec(file, std::move(constants)),
         .blocks = Amount{.factor = problem_.ranks}.times(abi::kDynamic, kTiles, abi::kPartBytes / tile_bytes),
@@ -64,7 +75,7 @@ class TransformBuilder {
         .arguments = std::move(arguments),
         .payload = Amount{.factor = tile_bytes}.times(abi::kDynamic, kTiles),
         .piece_unit = tile_bytes,
-        .to_peers = in_field(sent)});
+        .traffic = traffic});
   }
 
   void transpose(const Constant& out_aligned) {

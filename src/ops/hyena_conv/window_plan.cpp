@@ -23,6 +23,10 @@ void add_share(const Problem& problem, Plan& plan) {
 
 void add_halo(const Problem& problem, Plan& plan) {
   constexpr Field kBytes = offsetof(Frame, halo_bytes);
+  const auto to_successors = [ranks = int{problem.ranks}](const void* frame, int from, int to, std::int64_t begin,
+                                                          std::int64_t end) {
+    return chunk_wanted(from, to, static_cast<const Frame*>(frame)->extent.chunks, ranks) == kNobody ? 0 : end - begin;
+  };
   plan.scratch.push_back({offsetof(Frame, history.data), Amount{.factor = 2}.times(abi::kDynamic, kBytes)});
   plan.scratch.push_back({offsetof(Frame, history.poison), {.factor = sizeof(float)}});
   plan.steps.emplace_back(
@@ -32,7 +36,7 @@ void add_halo(const Problem& problem, Plan& plan) {
                  .arguments = {offsetof(Frame, history), offsetof(Frame, x2), offsetof(Frame, v),
                                offsetof(Frame, extent), offsetof(Frame, filters)},
                  .payload = in_field(kBytes),
-                 .to_peers = in_field(kBytes).times(abi::kDynamic, offsetof(Frame, halos_sent))});
+                 .traffic = to_successors});
 }
 
 }  // namespace

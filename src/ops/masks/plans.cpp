@@ -65,6 +65,12 @@ class Builder {
     const Amount payload = in_field(offsetof(Frame, longest));
     Amount blocks = in_field(offsetof(Frame, longest), abi::kPartBytes);
     blocks.factor = problem_.ranks;
+    const auto what_it_has = [dtype = problem_.dtype](const void* erased, int from, int /*to*/, std::int64_t begin,
+                                                      std::int64_t end) {
+      const auto& frame = *static_cast<const Frame*>(erased);
+      const std::int64_t objects = frame.shares.first[from + 1] - frame.shares.first[from];
+      return std::clamp(payload_bytes(frame, dtype, objects), begin, end) - begin;
+    };
     plan_.steps.emplace_back(KernelStep{
         .spec = spec("masks/gather", {{"T", problem_.dtype}, {"kRanks", int{problem_.ranks}}}, problem_.width),
         .blocks = blocks,
@@ -72,7 +78,8 @@ class Builder {
         .arguments = {offsetof(Frame, out), offsetof(Frame, own_masks),
                       offsetof(Frame, objects) + offsetof(Objects, out_scores), offsetof(Frame, own_scores),
                       offsetof(Frame, shares), offsetof(Frame, longest)},
-        .payload = payload});
+        .payload = payload,
+        .traffic = what_it_has});
   }
 
   void pack(Field operand, DType dtype, const Packing& packing) {

@@ -77,8 +77,8 @@ void divide_payloads(Frame& frame, const GatherMasks& call) {
     first[1] = first[0] + count;
     ++first;
   }
-  const std::int64_t most = std::ranges::max(*call.num_obj_per_gpu);
-  frame.longest = (call.scores ? ceil_div(most, 4) * 16 : 0) + most * frame.out.pixels * size_of(call.masks.dtype());
+  frame.scored = call.scores.has_value();
+  frame.longest = payload_bytes(frame, call.masks.dtype(), std::ranges::max(*call.num_obj_per_gpu));
 }
 
 Problem gathering(Task task, const GatherMasks& call, Team team, Frame& frame) {
@@ -103,6 +103,10 @@ Problem gathering(Task task, const GatherMasks& call, Team team, Frame& frame) {
 }
 
 }  // namespace
+
+std::int64_t payload_bytes(const Frame& frame, DType dtype, std::int64_t objects) {
+  return (frame.scored ? ceil_div(objects, 4) * 16 : 0) + objects * frame.out.pixels * size_of(dtype);
+}
 
 Stack stack_of(const Tensor& tensor) {
   Stack stack{.data = tensor.data(),

@@ -45,12 +45,16 @@ struct Frame {
   List own_scores;
   Shares<abi::kMaxRanks> shares;
   std::int64_t longest;
+  bool scored;
 
   void* margin;  // follows the bits in workspace, since the product reads a little past them
   Sums sums, no_sums;
   std::int64_t sums_bytes, pairs_blocks;
   Parts sift_parts;
 };
+
+// The bytes that a rank with so many objects sends to each other one.
+std::int64_t payload_bytes(const Frame& frame, DType dtype, std::int64_t objects);
 
 // What a problem needs to know of its group.
 struct Team {

@@ -9,29 +9,6 @@ namespace {
 using LinearRanks = OnBoth;
 SHAPEJIT_ON_BOTH(LinearRanks);
 
-bool all_nan(const Array& array) {
-  for (std::int64_t i = 0; i < array.elements(); ++i) {
-    if (!std::isnan(array.get(i))) return false;
-  }
-  return true;
-}
-
-// Eager calls and replays alternate, each with new data.
-void expect_right_eagerly_and_replayed(Engine& engine, Group& group, const LinearShape& shape) {
-  const OwnedStream stream(engine);
-  LinearTrial trial(engine, shape, 0, {}, &group, stream);
-  const Graph graph = stream.capture([&] { trial.call(); });
-  for (std::uint64_t seed = 1; seed <= 5; ++seed) {
-    trial.refill(seed);
-    if (seed == 3) {
-      trial.call();
-    } else {
-      graph(stream);
-    }
-    EXPECT_TRUE(trial.is_right()) << "rank " << group.rank() << ", call " << seed;
-  }
-}
-
 TEST_P(LinearRanks, ProcessesGetTheRightResultAlsoFromAGraphWithNewData) {
   for (const int size : {2, 3, 4, 8}) {
     in_processes(size, [&](int rank, const AllGather& all_gather) {
@@ -149,49 +126,6 @@ TEST_P(LinearRanks, OneRanksRefusalFailsTheOthersButAllRefusingKeepsTheGroup) {
       trial.call();
     }
     EXPECT_THAT(error_of(ErrorKind::peer, [&] { engine.check(stream); }), HasSubstr("refused its arguments"));
-  });
-}
-
-TEST_P(LinearRanks, AProcessThatNeverCallsIsNamedWithinTheTimeout) {
-  in_processes(3, [&](int rank, const AllGather& all_gather) {
-    const OwnedStream stream(engine);
-    Group group(engine, rank, 3, all_gather, {.timeout = Seconds(1)});
-    const LinearTrial trial(engine, {3, 12, 32, 56}, 1, {}, &group, stream);
-    trial.out.write(Array(DType::f32, {12, 56}));
-    const Graph graph = stream.capture([&] {
-      for (int call = 0; call < 20; ++call) trial.call();
-    });
-    const auto all_here = [&] {
-      std::array<std::byte, 3> all{};
-      all_gather(std::array<std::byte, 1>{}, all);
-    };
-    all_here();
-    if (rank != 1) {
-      const auto start = std::chrono::steady_clock::now();
-      graph(stream);
-      EXPECT_THAT(error_of(ErrorKind::peer, [&] { engine.check(stream); }),
-                  HasSubstr("rank 1 did not make a call within 1 s"));
-      EXPECT_LT(std::chrono::steady_clock::now() - start, Seconds(15)) << "the later calls must not each wait";
-      EXPECT_TRUE(all_nan(trial.out.read()));
-    }
-    all_here();
-    if (rank == 1) {
-      graph(stream);
-      EXPECT_THAT(error_of(ErrorKind::peer, [&] { engine.check(stream); }), HasSubstr("rank 1 did not make a call"));
-    }
-    Group second(engine, rank, 3, all_gather);
-    expect_right_eagerly_and_replayed(engine, second, {3, 12, 32, 56});
-  });
-}
-
-TEST_P(LinearRanks, ADeadProcessIsNamedWithinTheTimeout) {
-  in_processes(2, [&](int rank, const AllGather& all_gather) {
-    Group group(engine, rank, 2, all_gather, {.timeout = Seconds(0.5)});
-    if (rank == 1) std::_Exit(kRankPassed);
-    LinearTrial trial(engine, {2, 12, 32, 56}, 1, {}, &group);
-    trial.call();
-    EXPECT_THAT(error_of(ErrorKind::peer, [&] { engine.check(); }), HasSubstr("rank 1 did not make a call"));
-    EXPECT_TRUE(LinearTrial(engine, kTinyShape, 1).runs_right());
   });
 }
 

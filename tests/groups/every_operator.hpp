@@ -1,0 +1,42 @@
+// One rank's share of calls that reach every exchanging kernel.
+#pragma once
+
+#include "ops/gather_linear/trial.hpp"
+#include "ops/hyena_conv/trial.hpp"
+#include "ops/masks/trial.hpp"
+#include "support/ranks.hpp"
+
+namespace shapejit::testing {
+
+// Some ranks have none.
+inline Counts uneven_counts(int ranks) {
+  Counts counts(static_cast<std::size_t>(ranks));
+  for (std::size_t rank = 0; rank < counts.size(); ++rank)
+    counts[rank] = std::array{41, 0, 2, 5}.at(rank % 4) >> rank / 4;
+  return counts;
+}
+
+inline MaskTrial mask_trial(Engine& engine, Group& group, Stream stream, std::uint64_t seed = 1) {
+  const Counts counts = uneven_counts(group.size());
+  return {engine,
+          random_scene(seed, std::accumulate(counts.begin(), counts.end(), std::int64_t{0}), kSmallMask),
+          {.group = &group, .stream = stream, .counts = counts}};
+}
+
+// With slots of 4 KiB, each of the later calls goes in pieces.
+inline void expect_every_operator_right(Engine& engine, Group& group, Stream stream) {
+  const std::int64_t ranks = group.size();
+  EXPECT_TRUE(LinearTrial(engine, {ranks, 12, 32, 56}, 1, {}, &group, stream).runs_right());
+  EXPECT_TRUE(mask_trial(engine, group, stream).suppresses_right());
+  const ConvolutionSetting setting{.group = &group, .stream = stream};
+  EXPECT_TRUE(
+      convolves_right(engine, {.batch = 2, .channels = 10, .groups = 5, .length = 32 * ranks, .taps = 7}, setting));
+  EXPECT_TRUE(
+      convolves_right(engine, {.batch = 2, .channels = 10, .groups = 5, .length = 32 * ranks, .taps = 300}, setting));
+}
+
+inline GroupOptions small_slots(int ranks) {
+  return {.heap_bytes = std::size_t{2} * 4096 * static_cast<std::size_t>(ranks)};
+}
+
+}  // namespace shapejit::testing
