@@ -54,6 +54,9 @@ class SHAPEJIT_API Engine {
     return Kernel<Signature>(load(spec, Kernel<Signature>::kParameters, device));
   }
 
+  // The same for a signature that is not known until run time.
+  UntypedKernel compile_untyped(const KernelSpec& spec, std::optional<Device> device = {});
+
   // Puts the cubin for `arch` ("sm_90", "90" or "9.0") in the cache. Needs no GPU, and compiles even with jit=off.
   KernelRecord build(const KernelSpec& spec, std::string_view arch);
 
@@ -65,6 +68,9 @@ class SHAPEJIT_API Engine {
 
   // Whether `stream` is capturing a graph, and so cannot be waited for.
   [[nodiscard]] bool capturing(Stream stream, std::optional<Device> device = {}) const;
+
+  // Memory for work on `stream`, from the engine's own pool. Drop it once that work is queued.
+  [[nodiscard]] std::shared_ptr<void> workspace(std::size_t bytes, Stream stream, std::optional<Device> device = {});
 
   // The calling thread's CUDA device, or the host if this engine emulates.
   [[nodiscard]] Device current_device() const;

@@ -77,15 +77,17 @@ class Function;
 enum class Class : std::uint8_t { other = 1, integer, floating };
 inline constexpr std::uint32_t kPointerBit = 1U << 2;
 inline constexpr int kSizeShift = 3;
+inline constexpr std::uint32_t kConstBit = 1U << 31;
 
 template <class T>
 constexpr std::uint32_t parameter_code() {
   if constexpr (std::is_pointer_v<T>) {
     using Target = std::remove_cv_t<std::remove_pointer_t<T>>;
+    constexpr std::uint32_t kFlags = kPointerBit | (std::is_const_v<std::remove_pointer_t<T>> ? kConstBit : 0);
     if constexpr (std::is_arithmetic_v<Target>) {
-      return kPointerBit | parameter_code<Target>();
+      return kFlags | parameter_code<Target>();
     } else {
-      return kPointerBit | static_cast<std::uint32_t>(Class::other);
+      return kFlags | static_cast<std::uint32_t>(Class::other);
     }
   } else {
     constexpr Class kClass = std::floating_point<T> ? Class::floating
@@ -105,6 +107,8 @@ class SHAPEJIT_API LoadedKernel {
 
   // The CUfunction; null in the emulator.
   [[nodiscard]] void* native_handle() const;
+
+  [[nodiscard]] std::span<const std::uint32_t> parameter_codes() const;
 
  protected:
   void launch(const Launch& launch, void** arguments) const;
@@ -133,6 +137,30 @@ class Kernel<void(Parameters...)> : public detail::LoadedKernel {
     std::array<void*, sizeof...(Parameters)> addresses{const_cast<void*>(static_cast<const void*>(&arguments))...};
     launch(where, addresses.data());
   }
+};
+
+// One of a kernel's parameters. The kind and the size of a pointer are those of what it points to.
+struct Parameter {
+  enum class Kind : std::uint8_t { other = 1, integer, floating };  // bool is an integer; bf16 and f16 are structs
+
+  Kind kind;
+  std::size_t bytes;  // 0 for a pointer to anything but a number
+  bool is_pointer;
+  bool points_to_const;
+};
+
+// In words: "a pointer to a 4-byte float".
+SHAPEJIT_API std::string to_string(const Parameter& parameter);
+
+// Made by Engine::compile_untyped, for hosts that learn a kernel's signature at run time, as language bindings do.
+class SHAPEJIT_API UntypedKernel : public detail::LoadedKernel {
+ public:
+  explicit UntypedKernel(detail::LoadedKernel loaded) : LoadedKernel(std::move(loaded)) {}
+
+  [[nodiscard]] std::vector<Parameter> parameters() const;
+
+  // Takes the address of each argument. It checks their number; their types are the caller's to check.
+  void operator()(const Launch& where, std::span<void*> arguments) const;
 };
 
 // The text that the compiler sees: the constants, then the template.

@@ -48,6 +48,8 @@ struct Options {
   std::optional<std::string> trace{};  // SHAPEJIT_TRACE; none. The shape list that each new shape is appended to
   std::optional<std::uint64_t> cache_limit{};  // SHAPEJIT_CACHE_LIMIT; 2 GiB of kernels
   std::optional<Transport> transport{};        // SHAPEJIT_TRANSPORT; auto
+  // SHAPEJIT_DEBUG_DIR; none. Compiles every kernel with line information and keeps its source here, not in the cache
+  std::optional<std::string> debug_dir{};
 };
 
 // Reads "1500000", "512M", "1.5 GiB" and the like. Every unit is a power of 1024.

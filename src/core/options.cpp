@@ -1,6 +1,7 @@
 #include "core/options.hpp"
 
 #include <cmath>
+#include <filesystem>
 
 #include "core/error.hpp"
 #include "core/log.hpp"
@@ -61,6 +62,21 @@ std::uint64_t default_cache_limit() {
   }
 }
 
+// Absolute, because binaries name the files in it.
+std::string resolve_debug_dir(const Options& options) {
+  const std::string folder = options.debug_dir.value_or(environment("SHAPEJIT_DEBUG_DIR").value_or(""));
+  if (folder.empty()) return {};
+  if (options.jit == Jit::off)
+    reject("SHAPEJIT_DEBUG_DIR is '{}', which compiles every kernel, but SHAPEJIT_JIT is off; unset one", folder);
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::absolute(folder, error);
+  if (error) reject("SHAPEJIT_DEBUG_DIR is '{}', but the working directory is gone; give an absolute path", folder);
+  // NVRTC copies the path into PTX as it is.
+  if (path.native().find_first_of("\"\\\n") != std::string::npos)
+    reject("SHAPEJIT_DEBUG_DIR is '{}', but its path must hold no quote, backslash or line break", path.native());
+  return path;
+}
+
 }  // namespace
 
 void check_timeout(Seconds timeout) {
@@ -78,6 +94,7 @@ Options resolve_options(Options options) {
   if (!options.trace) options.trace = environment("SHAPEJIT_TRACE").value_or("");
   if (!options.cache_limit) options.cache_limit = default_cache_limit();
   if (!options.transport) options.transport = default_transport();
+  options.debug_dir = resolve_debug_dir(options);
   if (!options.log) options.log = environment("SHAPEJIT_LOG");
   if (options.log) set_log_level(*options.log);
   return options;

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "core/error.hpp"
+#include "core/nvtx.hpp"
 #include "engine/signature.hpp"
 #include "engine/state.hpp"
 #include "jit/specialise.hpp"
 
 namespace shapejit {
 
-Engine::Engine(const Options& options) : state_(std::make_shared<detail::EngineState>(options)) {}
+Engine::Engine(const Options& options) : state_(std::make_shared<detail::EngineState>(options)) {
+  detail::nvtx::attach();
+}
 
-detail::LoadedKernel Engine::load(const KernelSpec& spec, std::span<const std::uint32_t> parameters,
-                                  std::optional<Device> device) {
+UntypedKernel Engine::compile_untyped(const KernelSpec& spec, std::optional<Device> device) {
   detail::Loader& loader = state_->site(device).loader();
   const detail::Program program = loader.program_of(spec);
   // One that does not compile would spoil the list.
@@ -19,8 +22,14 @@ detail::LoadedKernel Engine::load(const KernelSpec& spec, std::span<const std::u
   if (off) state_->resources().trace.add(spec);
   auto function = loader.load(program);
   if (!off) state_->resources().trace.add(spec);
-  detail::check_signature(detail::safe_name(spec), function->parameters(), parameters);
-  return detail::LoadedKernel(std::move(function));
+  return UntypedKernel(detail::LoadedKernel(std::move(function)));
+}
+
+detail::LoadedKernel Engine::load(const KernelSpec& spec, std::span<const std::uint32_t> parameters,
+                                  std::optional<Device> device) {
+  const UntypedKernel kernel = compile_untyped(spec, device);
+  detail::check_signature(detail::safe_name(spec), kernel.parameter_codes(), parameters);
+  return static_cast<const detail::LoadedKernel&>(kernel);
 }
 
 KernelRecord Engine::build(const KernelSpec& spec, std::string_view arch) {
@@ -28,6 +37,7 @@ KernelRecord Engine::build(const KernelSpec& spec, std::string_view arch) {
 }
 
 void Engine::check(Stream stream, std::optional<Device> device) {
+  const detail::nvtx::Range range("check");
   detail::Site& site = state_->site(device);
   site.context()->synchronize(stream);
   site.check_groups(stream);
@@ -36,6 +46,10 @@ void Engine::check(Stream stream, std::optional<Device> device) {
 
 bool Engine::capturing(Stream stream, std::optional<Device> device) const {
   return state_->site(device).context()->capturing(stream);
+}
+
+std::shared_ptr<void> Engine::workspace(std::size_t bytes, Stream stream, std::optional<Device> device) {
+  return state_->site(device).context()->allocate_workspace(std::max<std::size_t>(bytes, 1), stream);
 }
 
 Device Engine::current_device() const { return state_->current_device(); }
@@ -63,6 +77,18 @@ void Engine::wait_for_compiles() const { state_->resources().store.wait_for_back
 
 const Options& Engine::options() const { return state_->options(); }
 
+std::vector<Parameter> UntypedKernel::parameters() const {
+  std::vector<Parameter> all;
+  for (const std::uint32_t code : parameter_codes()) all.push_back(detail::parameter_of(code));
+  return all;
+}
+
+void UntypedKernel::operator()(const Launch& where, std::span<void*> arguments) const {
+  if (arguments.size() != parameter_codes().size())
+    detail::reject("the kernel takes {} parameters, but the launch has {}", parameter_codes().size(), arguments.size());
+  launch(where, arguments.data());
+}
+
 namespace detail {
 
 int LoadedKernel::occupancy(int threads, std::size_t shared_bytes) const {
@@ -70,6 +96,8 @@ int LoadedKernel::occupancy(int threads, std::size_t shared_bytes) const {
 }
 
 void* LoadedKernel::native_handle() const { return function_->native_handle(); }
+
+std::span<const std::uint32_t> LoadedKernel::parameter_codes() const { return function_->parameters(); }
 
 void LoadedKernel::launch(const Launch& launch, void** arguments) const { function_->launch(launch, arguments); }
 

@@ -4,6 +4,7 @@
 #include "core/log.hpp"
 #include "engine/workers.hpp"
 #include "jit/compilers.hpp"
+#include "jit/debug.hpp"
 
 namespace shapejit::detail {
 namespace {
@@ -35,13 +36,16 @@ bool Build::done() const {
 }
 
 KernelStore::KernelStore(const Options& options)
-    : disk_(options.cache_dir, *options.cache_limit), may_compile_(options.jit != Jit::off) {
+    : disk_(options.cache_dir, *options.cache_limit),
+      debug_dir_(*options.debug_dir),
+      may_compile_(options.jit != Jit::off) {
   for (const std::string& folder : *options.bundles) bundles_.emplace_back(folder, release_fingerprint());
 }
 
 KernelStore::~KernelStore() { workers::cancel(this); }
 
 std::optional<StoredKernel> KernelStore::read(const Program& program) {
+  if (!debug_dir_.empty()) return std::nullopt;
   const auto start = Clock::now();
   for (const Arch target : targets_for(program.arch)) {
     const EntryName name = entry_name(program, target);
@@ -60,6 +64,8 @@ std::optional<StoredKernel> KernelStore::read(const Program& program) {
 StoredKernel KernelStore::compile(const Program& program) {
   const auto start = Clock::now();
   const EntryName name = entry_name(program, program.arch);
+  if (!debug_dir_.empty())
+    return with_record(compile_for_debugging(program, debug_dir_), name, Origin::compiled, "", start);
   const FileLock lock = disk_.lock(name, workers::holding_up);
   // Another process may have compiled it while this one waited.
   if (auto found = disk_.find(name)) return with_record(std::move(*found), name, Origin::disk, disk_.root(), start);
@@ -114,6 +120,7 @@ std::shared_ptr<const Build> KernelStore::get_later(Program program) {
 }
 
 void KernelStore::stock_later(const std::string& batch, std::function<std::vector<Program>()> programs) {
+  if (!debug_dir_.empty()) return;
   {
     const std::lock_guard lock(mutex_);
     if (!batches_.insert(batch).second) return;

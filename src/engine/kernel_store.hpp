@@ -67,6 +67,7 @@ class KernelStore {
 
   std::deque<Bundle> bundles_;
   DiskCache disk_;
+  std::string debug_dir_;  // unless it is empty, no kernel is read from or written to the two above
   bool may_compile_;
   OnceMap<Stored> compiles_;
   mutable LeafMutex mutex_;

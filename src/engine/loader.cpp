@@ -2,11 +2,15 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "core/nvtx.hpp"
 
 namespace shapejit::detail {
 
 std::shared_ptr<const Function> Loader::load(const Stored& kernel) {
-  return functions_.get(kernel->record.key, [&] { return context_->load(kernel->binary); });
+  return functions_.get(kernel->record.key, [&] {
+    const nvtx::Range range("load " + kernel->binary.name);
+    return context_->load(kernel->binary);
+  });
 }
 
 std::shared_ptr<const Function> Loader::load(const Program& program) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/hash.hpp"
+#include "core/nvtx.hpp"
 #include "engine/site.hpp"
 
 namespace shapejit::detail {
@@ -18,12 +19,16 @@ std::uint32_t signature_of(std::string_view op, std::initializer_list<std::int64
 
 void run_erased(Engine& engine, const Call& call, const ProblemRef& problem, void* frame);
 
+// The same, inside a range of the operator's name.
+[[gnu::cold]] void run_profiled(Engine& engine, const Call& call, const ProblemRef& problem, void* frame);
+
 // `arguments` is the public struct of the call, of the type that `family` names shapes from.
 template <class Arguments, class Problem, class Frame>
 void run(Engine& engine, const Call& call, const Family& family, const Arguments& arguments, const Problem& problem,
          Frame& frame) {
-  run_erased(engine, call, {.family = &family, .bytes = bytes_of(problem), .call = &arguments, .group = call.group},
-             &frame);
+  const ProblemRef erased{.family = &family, .bytes = bytes_of(problem), .call = &arguments, .group = call.group};
+  if (nvtx::listening.load(std::memory_order_relaxed)) return run_profiled(engine, call, erased, &frame);
+  run_erased(engine, call, erased, &frame);
 }
 
 // Runs an operator's checks and launches. If they throw, the group's other ranks hear of it.

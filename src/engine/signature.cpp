@@ -1,23 +1,25 @@
 #include "engine/signature.hpp"
 
 #include "core/error.hpp"
-#include "shapejit/kernel.hpp"
 
-namespace shapejit::detail {
-namespace {
+namespace shapejit {
 
-bool is_pointer(std::uint32_t code) { return (code & kPointerBit) != 0; }
-Class class_of(std::uint32_t code) { return static_cast<Class>(code & (kPointerBit - 1)); }
-
-std::string in_words(std::uint32_t code) {
-  if (is_pointer(code) && class_of(code) == Class::other) return "a pointer";
-  const char* noun = class_of(code) == Class::floating  ? "float"
-                     : class_of(code) == Class::integer ? "integer"
-                                                        : "struct or enum";
-  return text("{}a {}-byte {}", is_pointer(code) ? "a pointer to " : "", code >> kSizeShift, noun);
+std::string to_string(const Parameter& parameter) {
+  if (parameter.is_pointer && parameter.kind == Parameter::Kind::other) return "a pointer";
+  const char* noun = parameter.kind == Parameter::Kind::floating  ? "float"
+                     : parameter.kind == Parameter::Kind::integer ? "integer"
+                                                                  : "struct or enum";
+  return detail::text("{}a {}-byte {}", parameter.is_pointer ? "a pointer to " : "", parameter.bytes, noun);
 }
 
-}  // namespace
+namespace detail {
+
+Parameter parameter_of(std::uint32_t code) {
+  return {.kind = static_cast<Parameter::Kind>(code & (kPointerBit - 1)),
+          .bytes = (code & ~kConstBit) >> kSizeShift,
+          .is_pointer = (code & kPointerBit) != 0,
+          .points_to_const = (code & kConstBit) != 0};
+}
 
 void check_signature(const std::string& kernel, std::span<const std::uint32_t> declared,
                      std::span<const std::uint32_t> passed) {
@@ -26,11 +28,15 @@ void check_signature(const std::string& kernel, std::span<const std::uint32_t> d
            passed.size());
   }
   for (std::size_t i = 0; i < declared.size(); ++i) {
-    const bool untyped = class_of(declared[i]) == Class::other || class_of(passed[i]) == Class::other;
-    if (declared[i] == passed[i] || (is_pointer(declared[i]) && is_pointer(passed[i]) && untyped)) continue;
+    const Parameter wanted = parameter_of(declared[i]);
+    const Parameter given = parameter_of(passed[i]);
+    const bool untyped = wanted.kind == Parameter::Kind::other || given.kind == Parameter::Kind::other;
+    const bool alike = (declared[i] | kConstBit) == (passed[i] | kConstBit);
+    if (alike || (wanted.is_pointer && given.is_pointer && untyped)) continue;
     reject("{}: the kernel's parameter {} is {}, but the signature given to compile has {}", kernel, i + 1,
-           in_words(declared[i]), in_words(passed[i]));
+           to_string(wanted), to_string(given));
   }
 }
 
-}  // namespace shapejit::detail
+}  // namespace detail
+}  // namespace shapejit

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/binary.hpp"
+#include "core/nvtx.hpp"
 #include "jit/program.hpp"
 
 namespace shapejit::detail {
@@ -12,6 +13,7 @@ Binary compile_with_nvrtc(const Program& program);
 Binary compile_for_emulator(const Program& program);
 
 inline Binary compile_program(const Program& program) {
+  const nvtx::Range range("compile " + program.label);
   return program.arch.emulated ? compile_for_emulator(program) : compile_with_nvrtc(program);
 }
 
