@@ -3,12 +3,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include "operands.hpp"
 #include "shapejit/shapejit.hpp"
-#include "tensors.hpp"
 
 namespace shapejit::python {
-
-namespace nb = nanobind;
 
 // Made on first use, so that a program can still set variables after the import. Graphs may use it until the exit.
 Engine& engine();
@@ -32,12 +30,28 @@ auto read_for(Group* group, Read read) {
   }
 }
 
-// Calls an operator on PyTorch's current stream, without the GIL.
-template <class Call>
-void queue(void (*op)(Engine&, const Call&, Stream), const Call& call, const Tensor& first, const Group* group) {
+// Runs `work(engine, stream)` without the GIL, on the stream of the operands' library.
+template <class Work>
+void on_stream_of(const Operands& operands, Device device, Work work) {
   Engine& target = engine();
-  const Stream stream = current_stream(group != nullptr ? group->device() : first.device());
-  without_gil([&] { op(target, call, stream); });
+  const Library* library = operands.library();
+  const Stream stream = current_stream(device);
+  const nb::gil_scoped_release released;
+  if (library == nullptr || !library->immutable) return work(target, stream);
+  try {
+    work(target, stream);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::argument) target.check(stream, device);  // some kernels may be under way
+    throw;
+  }
+  target.check(stream, device);
+}
+
+template <class Call>
+void queue(void (*op)(Engine&, const Call&, Stream), const Call& call, const Operands& operands, const Tensor& first,
+           const Group* group) {
+  on_stream_of(operands, group != nullptr ? group->device() : first.device(),
+               [&](Engine& target, Stream stream) { op(target, call, stream); });
 }
 
 void define_group(nb::module_& module);
@@ -45,5 +59,6 @@ void define_gather_linear(nb::module_& module);
 void define_rope_index(nb::module_& module);
 void define_masks(nb::module_& module);
 void define_hyena_conv(nb::module_& module);
+void define_templates(nb::module_& module);
 
 }  // namespace shapejit::python

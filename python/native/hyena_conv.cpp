@@ -3,23 +3,23 @@
 namespace shapejit::python {
 namespace {
 
-nb::object call_hyena_conv(nb::object x1, nb::object x2, nb::object v, nb::object h, nb::object bias,
+nb::object call_hyena_conv(nb::handle x1, nb::handle x2, nb::handle v, nb::handle h, nb::handle bias,
                            std::int64_t num_groups, std::int64_t group_dim, Group* group, bool zigzag, bool flip_taps,
                            bool sharded_filter, nb::object out) {
-  constexpr const char* kName = "hyena_conv";
+  Operands operands("hyena_conv");
   const HyenaConv call = read_for(group, [&] {
-    const Tensor gate = view_of_input(x1, kName, "x1");
+    const Tensor gate = operands.read_aligned(x1, "x1");
     // With other than three axes, the operator's own checks will say what is wrong.
     const Dims& sizes = gate.sizes();
-    Output result =
-        out.is_none() ? new_output(x1, gate.device(), sizes.size() == 3 ? Dims{sizes[0], sizes[2], sizes[1]} : Dims{0})
-                      : Output{.object = out, .view = view_of(out, kName, "out")};
+    Output result = out.is_none()
+                        ? operands.make_alike(gate, sizes.size() == 3 ? Dims{sizes[0], sizes[2], sizes[1]} : Dims{0})
+                        : Output{.object = out, .view = operands.write(out, "out")};
     out = std::move(result.object);
     return HyenaConv{.x1 = gate,
-                     .x2 = view_of_input(x2, kName, "x2"),
-                     .v = view_of_input(v, kName, "v"),
-                     .h = view_of_input(h, kName, "h"),
-                     .bias = bias.is_none() ? std::nullopt : std::optional(view_of_input(bias, kName, "bias")),
+                     .x2 = operands.read_aligned(x2, "x2"),
+                     .v = operands.read_aligned(v, "v"),
+                     .h = operands.read_aligned(h, "h"),
+                     .bias = bias.is_none() ? std::nullopt : std::optional(operands.read_aligned(bias, "bias")),
                      .num_groups = num_groups,
                      .group_dim = group_dim,
                      .out = result.view,
@@ -28,7 +28,7 @@ nb::object call_hyena_conv(nb::object x1, nb::object x2, nb::object v, nb::objec
                      .flip_taps = flip_taps,
                      .sharded_filter = sharded_filter};
   });
-  queue(hyena_conv, call, call.x1, group);
+  queue(hyena_conv, call, operands, call.x1, group);
   return out;
 }
 

@@ -10,9 +10,9 @@ namespace shapejit::python {
 namespace {
 
 void check() {
-  const Device device = engine().current_device();
-  const Stream stream = current_stream(device);
-  without_gil([&] { engine().check(stream, device); });
+  Engine& target = engine();
+  const Device device = without_gil([&] { return target.current_device(); });
+  for (const Stream stream : current_streams(device)) without_gil([&] { target.check(stream, device); });
 }
 
 nb::dict stats() {
@@ -45,6 +45,7 @@ void define(nb::module_& module) {
   define_rope_index(module);
   define_masks(module);
   define_hyena_conv(module);
+  define_templates(module);
   module.def("check", &check);
   module.def("stats", &stats);
   module.def("wait_for_compiles", [] {

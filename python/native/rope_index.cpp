@@ -59,17 +59,21 @@ Array seconds_from(nb::handle list, const char* name) {
   return seconds;
 }
 
-nb::object from_torch(const char* name) { return nb::module_::import_("torch").attr(name); }
+// A NumPy array is read like a list beside any other kind, since that is how tokenizers hand grids over.
+bool is_read_in_place(nb::handle table, const Operands& operands) {
+  if (PyList_Check(table.ptr()) || PyTuple_Check(table.ptr())) return false;
+  const Library* library = library_of(table);
+  return library == operands.library() || (library != nullptr && library->array_type != "numpy.ndarray");
+}
 
-// Grids or seconds, and whatever keeps their memory alive.
+// Grids or seconds, and the memory of those from a list.
 class Table {
  public:
-  Table(nb::handle given, const char* name, Array (*from_list)(nb::handle, const char*)) : name_(name) {
+  Table(Operands& operands, nb::handle given, const char* name, Array (*from_list)(nb::handle, const char*))
+      : given_(given), name_(name) {
     if (given.is_none()) return;
-    static PyObject* const tensor_type = from_torch("Tensor").release().ptr();
-    if (nb::isinstance(given, tensor_type)) {
-      tensor_ = nb::borrow(given);
-      view_ = view_of(given, kName, name);
+    if (is_read_in_place(given, operands)) {
+      view_ = operands.read(given, name);
     } else {
       Array& values = values_.emplace(from_list(given, name));
       view_ = Tensor(values.bytes().data(), values.dtype(), values.sizes(), Device::host());
@@ -81,32 +85,17 @@ class Table {
     return view_ && view_->device() == Device::host() ? view_->elements() : 0;
   }
 
-  void move_beside(nb::handle ids) {
+  void move_beside_ids(Operands& operands) {
     if (host_values() == 0) return;
-    if (values_) {
-      tensor_ =
-          from_torch("empty")(values_->elements(), nb::arg("device") = "cpu",
-                              nb::arg("dtype") = from_torch(values_->dtype() == DType::i64 ? "int64" : "float64"));
-      std::memcpy(view_of(tensor_, kName, name_).data(), values_->bytes().data(), values_->bytes().size());
-      if (values_->sizes().size() == 2) tensor_ = tensor_.attr("view")(-1, 3);
-    }
-    tensor_ = tensor_.attr("to")(ids.attr("device"));
-    view_ = view_of(tensor_, kName, name_);
+    view_ = values_ ? operands.read_uploaded(*values_, name_) : operands.read_moved(given_, name_);
   }
 
  private:
+  nb::handle given_;
   const char* name_;
-  nb::object tensor_;
   std::optional<Array> values_;
   std::optional<Tensor> view_;
 };
-
-nb::object new_i64(nb::handle ids, DType of_ids, const Dims& sizes) {
-  if (of_ids == DType::i64) return new_like(ids, sizes);
-  nb::list shape;
-  for (const std::int64_t size : sizes) shape.append(size);
-  return ids.attr("new_empty")(shape, nb::arg("dtype") = from_torch("int64"));
-}
 
 RopeConvention convention_of(nb::handle name) {
   if (!nb::isinstance<nb::str>(name)) refuse_value("convention", name, "a preset's name, such as 'qwen2.5-vl'");
@@ -117,42 +106,38 @@ nb::tuple call_rope_index(nb::handle input_ids, nb::handle image_grids, nb::hand
                           nb::handle mask, nb::handle merge, nb::handle image_token, nb::handle video_token,
                           nb::handle start_token, nb::handle tokens_per_second, nb::handle convention,
                           nb::handle token_types, bool check) {
-  const auto optional = [](nb::handle object, const char* name) {
-    return object.is_none() ? std::nullopt : std::optional(view_of(object, kName, name));
-  };
-  const Tensor ids = view_of(input_ids, kName, "input_ids");
-  Table images(image_grids, "image_grid_thw", grids_from);
-  Table videos(video_grids, "video_grid_thw", grids_from);
-  Table steps(seconds, "second_per_grid_ts", seconds_from);
+  Operands operands(kName);
+  const Tensor ids = operands.read(input_ids, "input_ids");
+  Table images(operands, image_grids, "image_grid_thw", grids_from);
+  Table videos(operands, video_grids, "video_grid_thw", grids_from);
+  Table steps(operands, seconds, "second_per_grid_ts", seconds_from);
   if (images.host_values() + videos.host_values() + steps.host_values() > kMostRopeHostValues) {
-    for (Table* table : {&images, &videos, &steps}) table->move_beside(input_ids);
+    for (Table* table : {&images, &videos, &steps}) table->move_beside_ids(operands);
   }
 
   // Without two axes the outputs are empty, and the operator's own checks say what is wrong.
   const Dims sizes = ids.sizes().size() == 2 ? ids.sizes() : Dims{0, 0};
-  const nb::object positions = new_i64(input_ids, ids.dtype(), {3, sizes[0], sizes[1]});
-  const nb::object deltas = new_i64(input_ids, ids.dtype(), {sizes[0], 1});
+  const Output positions = operands.make(DType::i64, {3, sizes[0], sizes[1]});
+  const Output deltas = operands.make(DType::i64, {sizes[0], 1});
   const RopeIndex call{.input_ids = ids,
                        .image_grid_thw = images.view(),
                        .video_grid_thw = videos.view(),
                        .second_per_grid_ts = steps.view(),
-                       .attention_mask = optional(mask, "attention_mask"),
+                       .attention_mask = operands.read_if_given(mask, "attention_mask"),
                        .spatial_merge_size = integer_of(merge, "spatial_merge_size"),
                        .image_token_id = integer_of(image_token, "image_token_id"),
                        .video_token_id = integer_of(video_token, "video_token_id"),
                        .vision_start_token_id = integer_of(start_token, "vision_start_token_id"),
                        .tokens_per_second = static_cast<float>(real_of(tokens_per_second, "tokens_per_second")),
                        .convention = convention_of(convention),
-                       .token_types = optional(token_types, "token_types"),
-                       .positions = view_of(positions, kName, "positions"),
-                       .deltas = view_of(deltas, kName, "deltas")};
-  Engine& target = engine();
-  const Stream stream = current_stream(ids.device());
-  without_gil([&] {
+                       .token_types = operands.read_if_given(token_types, "token_types"),
+                       .positions = positions.view,
+                       .deltas = deltas.view};
+  on_stream_of(operands, ids.device(), [&](Engine& target, Stream stream) {
     rope_index(target, call, stream);
     if (check && !target.capturing(stream, ids.device())) target.check(stream, ids.device());
   });
-  return nb::make_tuple(positions, deltas);
+  return nb::make_tuple(operands.result(positions.object), operands.result(deltas.object));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 from collections.abc import Callable, Sequence
+from typing import Any
 
+# Wherever a tensor goes, so does an array of CuPy, JAX or NumPy; the results are then of its kind.
 from torch import Tensor
 
 version: str
@@ -19,6 +21,39 @@ class Group:
     def refuse(self) -> None: ...
     def barrier(self) -> None: ...
 
+class Output:
+    def __init__(self, shape: list[int], dtype: str, /) -> None: ...
+
+class Template:
+    def launch(
+        self,
+        arguments: tuple[object, ...],
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        shared_bytes: int,
+        cluster: int | Sequence[int],
+        dependent: bool,
+        strided: bool,
+        /,
+    ) -> Any: ...
+    def occupancy(self, threads: int, shared_bytes: int, /) -> int: ...
+    @property
+    def native_handle(self) -> int: ...
+    @property
+    def source(self) -> str: ...
+
+def compile(
+    source: str,
+    entry: str,
+    constants: list[tuple[str, str, object]],
+    name: str,
+    headers: dict[str, str],
+    include_paths: list[str],
+    options: list[str],
+    arch_specific: bool,
+    device: int | None,
+    /,
+) -> Template: ...
 def gather_linear(
     x: Tensor, weight: Tensor, bias: Tensor | None, group: Group | None, out: Tensor | None, /
 ) -> Tensor: ...

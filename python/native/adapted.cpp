@@ -1,0 +1,110 @@
+// The libraries that shapejit/_libraries.py adapts. Their arrays come as DLPack capsules.
+#include <bit>
+#include <map>
+
+#include "binding.hpp"
+
+namespace shapejit::python {
+namespace {
+
+// A capsule that keeps its name still owns its tensor, and frees it when it goes.
+struct Export {
+  nb::object capsule;
+  std::vector<std::int64_t> strides;
+};
+
+Description open_capsule(const nb::object& capsule) {
+  if (const char* name = "dltensor_versioned"; PyCapsule_IsValid(capsule.ptr(), name) != 0) {
+    const auto* managed = static_cast<const DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule.ptr(), name));
+    return {.tensor = managed->dl_tensor, .read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0};
+  }
+  const auto* managed = static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (managed == nullptr) throw nb::python_error();
+  return {.tensor = managed->dl_tensor};
+}
+
+std::vector<std::int64_t> strides_of(const DLTensor& tensor) {
+  const std::int64_t element = std::max(tensor.dtype.bits / 8, 1);
+  std::vector<std::int64_t> strides(static_cast<std::size_t>(tensor.ndim));
+  std::int64_t dense = 1;
+  for (std::size_t axis = strides.size(); axis-- > 0; dense *= tensor.shape[axis]) {
+    // CuPy divides its strides in bytes as unsigned numbers, which loses a negative one's high bits.
+    const auto given = static_cast<std::uint64_t>(tensor.strides != nullptr ? tensor.strides[axis] : dense);
+    strides[axis] = static_cast<std::int64_t>(given * static_cast<std::uint64_t>(element)) / element;
+  }
+  return strides;
+}
+
+// Each thread has its own, so that ranks do not queue behind each other, and a fault reaches the thread that caused it.
+Stream private_stream(Device device) {
+  thread_local std::map<int, OwnedStream> streams;
+  if (const auto found = streams.find(device.index); found != streams.end()) return found->second;
+  Engine& target = engine();
+  return streams.emplace(device.index, without_gil([&] { return OwnedStream(target, device); })).first->second;
+}
+
+class Adapted final : public Library {
+ public:
+  explicit Adapted(nb::handle adapter)
+      : Library(nb::str(nb::getattr(adapter, "array_type")).c_str(), nb::cast<bool>(adapter.attr("immutable"))),
+        adapter_(adapter.inc_ref()) {}
+
+  [[nodiscard]] bool imported() const override { return nb::cast<bool>(adapter_.attr("imported")()); }
+  [[nodiscard]] bool owns(nb::handle object) const override { return nb::cast<bool>(adapter_.attr("owns")(object)); }
+
+  [[nodiscard]] Description describe(nb::handle array, Subject subject) const override {
+    auto held = std::make_unique<Export>();
+    try {
+      held->capsule = adapter_.attr("export")(array);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      subject.reject("is a " + array_type + " that cannot be used: " + summary_of(error));
+    }
+    Description described = open_capsule(held->capsule);
+    held->strides = strides_of(described.tensor);
+    described.tensor.strides = held->strides.data();
+    described.keeper = nb::capsule(held.release(), [](void* kept) noexcept { delete static_cast<Export*>(kept); });
+    return described;
+  }
+
+  [[nodiscard]] Stream stream(Device device) const override {
+    if (immutable) return private_stream(device);
+    return std::bit_cast<Stream>(nb::cast<std::uintptr_t>(adapter_.attr("stream")(device.index)));
+  }
+
+  [[nodiscard]] nb::object empty(nb::handle like, DType dtype, const Dims& sizes) const override {
+    return adapter_.attr("empty")(like, tuple_of(sizes), dtype_name(dtype));
+  }
+
+  [[nodiscard]] nb::object copy(nb::handle array) const override { return array.attr("copy")(); }
+
+  [[nodiscard]] nb::object moved_beside(nb::handle like, nb::handle array) const override {
+    return adapter_.attr("beside")(like, array);
+  }
+
+  [[nodiscard]] nb::object uploaded_beside(nb::handle like, const Array& values) const override {
+    const nb::bytearray bytes(values.bytes().data(), values.bytes().size());
+    const nb::object flat = nb::module_::import_("numpy").attr("frombuffer")(bytes, dtype_name(values.dtype()));
+    return moved_beside(like, flat.attr("reshape")(tuple_of(values.sizes())));
+  }
+
+  [[nodiscard]] nb::object result(nb::object array) const override { return adapter_.attr("result")(array); }
+
+ private:
+  nb::handle adapter_;  // lives until the exit
+};
+
+}  // namespace
+
+std::span<const Library* const> adapted_libraries() {
+  // Filled without a guard of its own: the import may release the GIL, and a guard would then deadlock.
+  static std::vector<const Library*> libraries;
+  if (!libraries.empty()) return libraries;
+  std::vector<const Library*> found;
+  for (const nb::handle adapter : nb::module_::import_("shapejit._libraries").attr("ADAPTERS"))
+    found.push_back(new Adapted(adapter));
+  if (libraries.empty()) libraries = std::move(found);
+  return libraries;
+}
+
+}  // namespace shapejit::python

@@ -1,0 +1,181 @@
+#include "kernel_arguments.hpp"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "shapejit/error.hpp"
+
+namespace shapejit::python {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "an integer's first bytes must be its low ones");
+
+[[noreturn]] void reject_argument(Subject subject, const std::string& given, const Parameter& wanted,
+                                  const std::string& advice = "") {
+  PyErr_Clear();
+  subject.reject("is " + given + ", but the kernel takes " + to_string(wanted) + advice);
+}
+
+std::string a_type(nb::handle value) {
+  const char* name = Py_TYPE(value.ptr())->tp_name;
+  return std::string(std::strchr("aeioAEIO", name[0]) != nullptr ? "an " : "a ") + name;
+}
+
+// An array of one element would convert, but by waiting for the device.
+bool may_be_number(nb::handle value) {
+  return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()) || library_of(value) == nullptr;
+}
+
+// A parameter's sign is not known, so either range will do.
+void put_integer(void* slot, nb::handle value, const Parameter& wanted, Subject subject) {
+  const nb::object number = nb::steal(may_be_number(value) ? PyNumber_Index(value.ptr()) : nullptr);
+  if (!number.is_valid()) reject_argument(subject, a_type(value), wanted);
+  const std::size_t spare_bits = 64 - 8 * wanted.bytes;
+  const bool negative = number < nb::int_(0);
+  const std::uint64_t bits =
+      negative ? static_cast<std::uint64_t>(PyLong_AsLongLong(number.ptr())) : PyLong_AsUnsignedLongLong(number.ptr());
+  const bool fits =
+      negative ? static_cast<std::int64_t>(bits) >= INT64_MIN >> spare_bits : bits <= UINT64_MAX >> spare_bits;
+  if (PyErr_Occurred() != nullptr || !fits) reject_argument(subject, "out of range", wanted);
+  std::memcpy(slot, &bits, wanted.bytes);
+}
+
+void put_real(void* slot, nb::handle value, const Parameter& wanted, Subject subject) {
+  if (!may_be_number(value)) reject_argument(subject, a_type(value), wanted);
+  const double wide = PyFloat_AsDouble(value.ptr());
+  if (wide == -1 && PyErr_Occurred() != nullptr)
+    reject_argument(subject, PyLong_Check(value.ptr()) ? "out of range" : a_type(value), wanted);
+  if (wanted.bytes == sizeof(double)) {
+    std::memcpy(slot, &wide, sizeof(wide));
+    return;
+  }
+  const auto narrow = static_cast<float>(wide);
+  if (std::isinf(narrow) && !std::isinf(wide)) reject_argument(subject, "out of range", wanted);
+  std::memcpy(slot, &narrow, sizeof(narrow));
+}
+
+void put_struct(void* slot, nb::handle value, const Parameter& wanted, Subject subject) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(value.ptr(), &buffer, PyBUF_SIMPLE) != 0)
+    reject_argument(subject, a_type(value), wanted, "; pass its bytes, or a ctypes or NumPy value");
+  const auto bytes = static_cast<std::size_t>(buffer.len);
+  if (bytes == wanted.bytes) std::memcpy(slot, buffer.buf, bytes);
+  PyBuffer_Release(&buffer);
+  if (bytes != wanted.bytes) reject_argument(subject, std::to_string(bytes) + " bytes long", wanted);
+}
+
+// A pointer to void or to a struct fits any array, as it fits any pointer in C++.
+bool elements_fit(DLDataType type, const Parameter& wanted) {
+  if (wanted.kind == Parameter::Kind::other) return true;
+  const bool integer = type.code == kDLInt || type.code == kDLUInt || type.code == kDLBool;
+  return (wanted.kind == Parameter::Kind::integer ? integer : type.code == kDLFloat) && type.lanes == 1 &&
+         type.bits == 8 * wanted.bytes;
+}
+
+bool is_contiguous(const DLTensor& tensor) {
+  bool dense = true;
+  std::int64_t expected = 1;
+  for (int axis = tensor.ndim; axis-- > 0; expected *= tensor.shape[axis])
+    dense = dense && (tensor.shape[axis] == 1 || tensor.strides[axis] == expected);
+  return dense || expected == 0;
+}
+
+bool is_void_pointer(nb::handle value) {
+  const nb::handle ctypes = PyDict_GetItemString(PyImport_GetModuleDict(), "ctypes");
+  return ctypes.is_valid() && nb::isinstance(value, nb::getattr(ctypes, "c_void_p"));
+}
+
+}  // namespace
+
+KernelArguments::KernelArguments(const char* kernel, std::span<const NamedParameter> parameters,
+                                 const nb::tuple& values, bool strided)
+    : kernel_(kernel), strided_(strided), operands_(kernel) {
+  if (values.size() != parameters.size()) {
+    throw Error(ErrorKind::argument, std::string(kernel) + ": the kernel takes " + std::to_string(parameters.size()) +
+                                         " parameters, but the launch has " + std::to_string(values.size()));
+  }
+  const auto slots_for = [](const NamedParameter& parameter) { return parameter.type.bytes / sizeof(Slot) + 1; };
+  std::size_t count = 0;
+  for (const NamedParameter& parameter : parameters) count += slots_for(parameter);
+  slots_.resize(count);
+  addresses_.reserve(parameters.size());
+
+  // Outputs come last, since they are modelled on the first array.
+  std::vector<std::size_t> wanted_outputs;
+  Slot* next = slots_.data();
+  for (std::size_t i = 0; i < parameters.size(); next += slots_for(parameters[i++])) {
+    const Parameter& type = parameters[i].type;
+    const Subject subject{kernel, parameters[i].name.c_str()};
+    const nb::handle value = values[i];
+    void* slot = addresses_.emplace_back(next);
+    if (type.is_pointer && nb::isinstance<WantedOutput>(value)) {
+      wanted_outputs.push_back(i);
+    } else if (type.is_pointer) {
+      new (slot) void*(pointer_from(value, parameters[i]));
+    } else if (type.kind == Parameter::Kind::integer) {
+      put_integer(slot, value, type, subject);
+    } else if (type.kind == Parameter::Kind::floating) {
+      put_real(slot, value, type, subject);
+    } else {
+      put_struct(slot, value, type, subject);
+    }
+  }
+  for (const std::size_t i : wanted_outputs)
+    new (addresses_[i]) void*(pointer_to_new(nb::cast<const WantedOutput&>(values[i]), parameters[i]));
+}
+
+void* KernelArguments::pointer_from(nb::handle value, const NamedParameter& parameter) {
+  const Parameter& wanted = parameter.type;
+  const Subject subject{kernel_, parameter.name.c_str()};
+  if (value.is_none()) return nullptr;
+  const Library* library = library_of(value);
+  if (library == nullptr) {
+    if (!is_void_pointer(value))
+      reject_argument(subject, a_type(value), wanted, "; pass an array, an Output, a ctypes.c_void_p or None");
+    const nb::object address = value.attr("value");
+    return address.is_none() ? nullptr : PyLong_AsVoidPtr(address.ptr());
+  }
+
+  if (library->immutable && !wanted.points_to_const) {
+    subject.reject("is a " + library->array_type +
+                   ", which is immutable, but the kernel's pointer is not to const; make it so, or pass an Output");
+  }
+  const DLTensor tensor = operands_.describe(value, subject.name, !wanted.points_to_const);
+  if (!elements_fit(tensor.dtype, wanted))
+    reject_argument(subject, std::string("an array of ") + nb::str(nb::getattr(value, "dtype")).c_str(), wanted);
+  if (!strided_ && !is_contiguous(tensor))
+    subject.reject("is not contiguous; pass a copy that is, or strided=True if the kernel knows its strides");
+  void* address = address_of(tensor);
+  if (reinterpret_cast<std::uintptr_t>(address) % std::max(tensor.dtype.bits / 8U, 1U) != 0)
+    subject.reject("starts at an address that is not a multiple of its element's size; pass a copy");
+  const Device device = operands_.device_of(tensor, value, subject.name);
+  if (device_ && device != *device_) {
+    subject.reject("is on " + to_string(device) + ", but the arrays before it are on " + to_string(*device_) +
+                   "; move them to one device");
+  }
+  device_ = device;
+  return address;
+}
+
+void* KernelArguments::pointer_to_new(const WantedOutput& wanted, const NamedParameter& parameter) {
+  const Subject subject{kernel_, parameter.name.c_str()};
+  if (operands_.library() == nullptr)
+    subject.reject("is an Output, but no argument is an array that says of what kind it should be");
+  if (parameter.type.points_to_const) subject.reject("is an Output, but the kernel's pointer is to const");
+  if (!elements_fit(dlpack_type(wanted.dtype), parameter.type))
+    reject_argument(subject, std::string("an Output of ") + dtype_name(wanted.dtype), parameter.type);
+  Output made = operands_.make(wanted.dtype, wanted.sizes);
+  outputs_.push_back(std::move(made.object));
+  return made.view.data();
+}
+
+nb::object KernelArguments::results() const {
+  if (outputs_.empty()) return nb::none();
+  if (outputs_.size() == 1) return operands_.result(outputs_.front());
+  nb::list all;
+  for (const nb::object& output : outputs_) all.append(operands_.result(output));
+  return nb::tuple(all);
+}
+
+}  // namespace shapejit::python

@@ -1,0 +1,81 @@
+#include "library.hpp"
+
+#include <algorithm>
+
+#include "binding.hpp"
+
+namespace shapejit::python {
+namespace {
+
+thread_local const Library* latest_library = nullptr;
+std::vector<const Library*> libraries_in_use;
+
+const Library* first_imported() {
+  if (torch_library().imported()) return &torch_library();
+  const Library* cupy = adapted_libraries().front();
+  return cupy->imported() ? cupy : nullptr;
+}
+
+}  // namespace
+
+void Subject::reject(const std::string& reason) const {
+  throw Error(ErrorKind::argument, std::string(op) + ": " + name + " " + reason);
+}
+
+const Library* library_of(nb::handle object) {
+  if (const Library& torch = torch_library(); torch.owns(object)) return &torch;
+  const auto others = adapted_libraries();
+  const auto found = std::ranges::find_if(others, [&](const Library* library) { return library->owns(object); });
+  return found == others.end() ? nullptr : *found;
+}
+
+void begin_call(const Library& library) {
+  if (std::exchange(latest_library, &library) == &library) return;
+  if (std::ranges::count(libraries_in_use, &library) == 0) libraries_in_use.push_back(&library);
+}
+
+Stream current_stream(Device device) {
+  if (device.kind == Device::Kind::host) return nullptr;
+  const Library* library = latest_library != nullptr ? latest_library : first_imported();
+  return library != nullptr ? library->stream(device) : nullptr;
+}
+
+std::vector<Stream> current_streams(Device device) {
+  std::vector<Stream> streams{current_stream(device)};
+  if (device.kind == Device::Kind::host) return streams;
+  // A copy, because asking for a stream may let another thread run.
+  for (const Library* library : std::vector(libraries_in_use)) {
+    if (library == latest_library || library->immutable) continue;  // the calls of such a one have finished
+    const Stream stream = library->stream(device);
+    if (std::ranges::count(streams, stream) == 0) streams.push_back(stream);
+  }
+  return streams;
+}
+
+// CuPy's pool would hand out again what a captured graph still writes, and JAX compiles for each size that it
+// allocates.
+std::shared_ptr<void> allocate_workspace(std::size_t bytes, Device device, Stream stream) {
+  return latest_library == &torch_library() ? allocate_from_torch(bytes, device)
+                                            : engine().workspace(bytes, stream, device);
+}
+
+const char* dtype_name(DType dtype) {
+  constexpr std::array kNames{"float32", "bfloat16", "float16", "float64", "bool",
+                              "uint8",   "int8",     "int16",   "int32",   "int64"};
+  return kNames.at(static_cast<std::size_t>(dtype));
+}
+
+nb::object tuple_of(const Dims& values) {
+  nb::object tuple = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(values.size())));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (std::size_t i = 0; i < values.size(); ++i)
+    PyTuple_SET_ITEM(tuple.ptr(), static_cast<Py_ssize_t>(i), nb::int_(values[i]).release().ptr());
+  return tuple;
+}
+
+std::string summary_of(const nb::python_error& error) {
+  const std::string message = nb::str(error.value()).c_str();
+  return message.substr(0, message.find('\n'));
+}
+
+}  // namespace shapejit::python

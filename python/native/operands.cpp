@@ -1,0 +1,113 @@
+#include "operands.hpp"
+
+namespace shapejit::python {
+namespace {
+
+// In the order of DType.
+constexpr std::array<std::uint8_t, detail::kElementBytes.size()> kTypeCodes{
+    kDLFloat, kDLBfloat, kDLFloat, kDLFloat, kDLBool, kDLUInt, kDLInt, kDLInt, kDLInt, kDLInt};
+
+std::optional<DType> dtype_of(DLDataType type) {
+  for (std::size_t i = 0; i < kTypeCodes.size(); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (type.code == kTypeCodes[i] && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
+  }
+  return std::nullopt;
+}
+
+std::string shown_attribute(nb::handle array, const char* key) { return nb::str(nb::getattr(array, key)).c_str(); }
+
+}  // namespace
+
+DLDataType dlpack_type(DType dtype) {
+  return {kTypeCodes.at(static_cast<std::size_t>(dtype)), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+void Operands::reject_kind(nb::handle object, const char* name) const {
+  const Subject subject{op_, name};
+  if (const Library* other = library_of(object); other != nullptr && library_ != nullptr) {
+    subject.reject("is a " + other->array_type + ", but " + first_name_ + " is a " + library_->array_type +
+                   "; convert them to one kind of array");
+  }
+  subject.reject(std::string("is a ") + Py_TYPE(object.ptr())->tp_name + ", but must be a " +
+                 (library_ != nullptr ? library_->array_type + ", as " + first_name_ + " is"
+                                      : "torch.Tensor, a cupy.ndarray, a jax.Array or a numpy.ndarray"));
+}
+
+void Operands::adopt(nb::handle array, const char* name) {
+  library_ = library_of(array);
+  if (library_ == nullptr) reject_kind(array, name);
+  first_ = array;
+  first_name_ = name;
+  begin_call(*library_);
+}
+
+DLTensor Operands::describe(nb::handle array, const char* name, bool writes) {
+  if (library_ == nullptr) {
+    adopt(array, name);
+  } else if (!library_->owns(array)) {
+    reject_kind(array, name);
+  }
+  const Subject subject{op_, name};
+  Description described = library_->describe(array, subject);
+  if (writes && library_->immutable)
+    subject.reject("would be written, but a " + library_->array_type + " is immutable; let the call make its output");
+  if (writes && described.read_only) subject.reject("would be written, but is read-only; pass a writable array");
+  if (described.keeper.is_valid()) kept_.push_back(std::move(described.keeper));
+  return described.tensor;
+}
+
+Device Operands::device_of(const DLTensor& tensor, nb::handle array, const char* name) const {
+  const DLDeviceType kind = tensor.device.device_type;
+  if (kind == kDLCUDA || kind == kDLCUDAManaged) return Device::cuda(tensor.device.device_id);
+  if (kind != kDLCPU && kind != kDLCUDAHost)
+    Subject{op_, name}.reject("is on " + shown_attribute(array, "device") + ", but must be on a CUDA device");
+  return Device::host();
+}
+
+Tensor Operands::view(nb::handle array, const char* name, bool writes) {
+  const DLTensor tensor = describe(array, name, writes);
+  const Subject subject{op_, name};
+  const auto dtype = dtype_of(tensor.dtype);
+  if (!dtype) subject.reject("is " + shown_attribute(array, "dtype") + ", which no operator takes");
+  const Device device = device_of(tensor, array, name);
+  const auto axes = static_cast<std::size_t>(tensor.ndim);
+  if (axes > Dims::kMax) subject.reject("has " + std::to_string(axes) + " dimensions, which no operator takes");
+  return {address_of(tensor), *dtype, Dims(std::span(tensor.shape, axes)), Dims(std::span(tensor.strides, axes)),
+          device};
+}
+
+Tensor Operands::keep(nb::object array, const char* name) {
+  const nb::handle kept = kept_.emplace_back(std::move(array));
+  return read(kept, name);
+}
+
+std::optional<Tensor> Operands::read_if_given(nb::handle array, const char* name) {
+  return array.is_none() ? std::nullopt : std::optional(read(array, name));
+}
+
+Tensor Operands::read_aligned(nb::handle array, const char* name) {
+  Tensor seen = read(array, name);
+  if ((reinterpret_cast<std::intptr_t>(seen.data()) & (size_of(seen.dtype()) - 1)) != 0)
+    seen = keep(library_->copy(array), name);
+  return seen;
+}
+
+Output Operands::make(DType dtype, const Dims& sizes) {
+  const nb::object made = library_->empty(first_, dtype, sizes);
+  return {.object = made, .view = read(made, "its output")};
+}
+
+Output Operands::make_alike(const Tensor& first, const Dims& sizes) {
+  if (first.device().kind == Device::Kind::cuda) {
+    if (const nb::object made = library_->quickly_empty(first_, sizes); made.is_valid()) {
+      Output quick{.object = made, .view = read(made, "its output")};
+      if (quick.view.device() == first.device()) return quick;
+    }
+  }
+  return make(first.dtype(), sizes);
+}
+
+nb::object Operands::result(nb::object made) const { return made.is_none() ? made : library_->result(std::move(made)); }
+
+}  // namespace shapejit::python

@@ -1,0 +1,60 @@
+// The arrays of one call. The first that it reads decides the library, and is the model for its outputs.
+#pragma once
+
+#include <optional>
+
+#include "library.hpp"
+
+namespace shapejit::python {
+
+struct Output {
+  nb::object object;
+  Tensor view;
+};
+
+// Views are valid while this and their arrays live. It needs the GIL.
+class Operands {
+ public:
+  explicit Operands(const char* op) : op_(op) {}
+
+  Tensor read(nb::handle array, const char* name) { return view(array, name, false); }
+  Tensor write(nb::handle array, const char* name) { return view(array, name, true); }
+  std::optional<Tensor> read_if_given(nb::handle array, const char* name);
+
+  // Reads a copy where the elements are misaligned, as weights mapped from a safetensors file can be.
+  Tensor read_aligned(nb::handle array, const char* name);
+
+  // For any type and any number of axes.
+  DLTensor describe(nb::handle array, const char* name, bool writes);
+  [[nodiscard]] Device device_of(const DLTensor& tensor, nb::handle array, const char* name) const;
+
+  // These need an array to have been read. The second has that one's type.
+  Output make(DType dtype, const Dims& sizes);
+  Output make_alike(const Tensor& first, const Dims& sizes);
+  Tensor read_moved(nb::handle array, const char* name) { return keep(library_->moved_beside(first_, array), name); }
+  Tensor read_uploaded(const Array& values, const char* name) {
+    return keep(library_->uploaded_beside(first_, values), name);
+  }
+
+  // What to return for an array that `make` made, or for None.
+  [[nodiscard]] nb::object result(nb::object made) const;
+
+  // Null until an array has been read.
+  [[nodiscard]] const Library* library() const { return library_; }
+
+ private:
+  Tensor view(nb::handle array, const char* name, bool writes);
+  Tensor keep(nb::object array, const char* name);
+  void adopt(nb::handle array, const char* name);
+  [[noreturn]] void reject_kind(nb::handle object, const char* name) const;
+
+  const char* op_;
+  const Library* library_ = nullptr;
+  nb::handle first_;
+  const char* first_name_ = nullptr;
+  std::vector<nb::object> kept_;
+};
+
+DLDataType dlpack_type(DType dtype);
+
+}  // namespace shapejit::python

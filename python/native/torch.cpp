@@ -1,0 +1,147 @@
+// PyTorch's tensors and streams, through DLPack's C exchange table.
+#include <cstring>
+
+#include "library.hpp"
+#include "shapejit/error.hpp"
+
+namespace shapejit::python {
+namespace {
+
+// What is needed of the module. It lives until the exit.
+struct TorchApi {
+  nb::handle module{};
+  PyTypeObject* tensor_type = nullptr;
+  const DLPackExchangeAPI* table = nullptr;  // null if this PyTorch is too old
+  nb::handle empty_strided_cuda{};
+  std::array<nb::handle, detail::kElementBytes.size()> dtypes{};
+};
+
+// What torch.compile's code allocates with. It skips the dispatcher, and takes 1.5 us where new_empty takes 3.7. It is
+// not public, so it may be missing.
+nb::handle find_fast_allocator(nb::handle module) {
+  nb::object found = nb::borrow(module);
+  for (const char* name : {"_C", "_dynamo", "guards", "_empty_strided_cuda"})
+    found = nb::getattr(found, name, nb::none());
+  return found.is_none() ? nb::handle() : found.release();
+}
+
+const DLPackExchangeAPI* find_exchange_table(nb::handle type) {
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  const char* name = "dlpack_exchange_api";
+  if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return nullptr;
+  const auto* table = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  return table->header.version.major == 1 && table->dltensor_from_py_object_no_sync != nullptr ? table : nullptr;
+}
+
+[[gnu::noinline]] void find_torch(TorchApi& api) {
+  const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+  nb::object type = module.is_valid() ? nb::getattr(module, "Tensor", nb::none()) : nb::none();
+  if (type.is_none()) return;
+  TorchApi found{.module = module.inc_ref(),
+                 .table = find_exchange_table(type),
+                 .empty_strided_cuda = find_fast_allocator(module)};
+  for (std::size_t i = 0; i < found.dtypes.size(); ++i)
+    found.dtypes[i] = nb::getattr(module, dtype_name(static_cast<DType>(i))).release();
+  found.tensor_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
+  api = found;
+}
+
+// Empty until the program has imported PyTorch.
+const TorchApi& torch_api() {
+  static TorchApi api;
+  if (api.tensor_type == nullptr) find_torch(api);
+  return api;
+}
+
+nb::handle torch_dtype(DType dtype) { return torch_api().dtypes[static_cast<std::size_t>(dtype)]; }
+
+nb::object dtype_attribute(nb::handle tensor) {
+  static const nb::handle key = PyUnicode_InternFromString("dtype");
+  return tensor.attr(key);
+}
+
+class Torch final : public Library {
+ public:
+  Torch() : Library("torch.Tensor", false) {}
+
+  [[nodiscard]] bool imported() const override { return torch_api().table != nullptr; }
+
+  [[nodiscard]] bool owns(nb::handle object) const override {
+    PyTypeObject* type = torch_api().tensor_type;
+    return type != nullptr && PyObject_TypeCheck(object.ptr(), type) != 0;
+  }
+
+  [[nodiscard]] Description describe(nb::handle array, Subject subject) const override {
+    const DLPackExchangeAPI* table = torch_api().table;
+    if (table == nullptr) {
+      throw Error(ErrorKind::unavailable,
+                  "this PyTorch has no DLPack exchange table that shapejit can use; install torch 2.11 or later");
+    }
+    Description described;
+    DLTensor& tensor = described.tensor;
+    if (table->dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0) {
+      subject.reject("must be a plain, strided tensor with memory of its own, but PyTorch says: " +
+                     summary_of(nb::python_error()));
+    }
+    // DLPack drops PyTorch's lazy conjugation, and its lazy negation. z.conj().imag has that, and skips elements.
+    const auto is = [&](const char* method) { return array.attr(method)().is(nb::handle(Py_True)); };
+    if (tensor.dtype.code == kDLComplex && is("is_conj"))
+      subject.reject("is conjugated lazily; pass its resolve_conj()");
+    if (tensor.ndim > 0 && tensor.strides[tensor.ndim - 1] != 1 && is("is_neg"))
+      subject.reject("is negated lazily; pass its resolve_neg()");
+    return described;
+  }
+
+  [[nodiscard]] Stream stream(Device device) const override {
+    const DLPackExchangeAPI* table = torch_api().table;
+    void* current = nullptr;
+    if (table != nullptr && table->current_work_stream(kDLCUDA, device.index, &current) != 0) throw nb::python_error();
+    return static_cast<Stream>(current);
+  }
+
+  [[nodiscard]] nb::object empty(nb::handle like, DType dtype, const Dims& sizes) const override {
+    static const nb::handle new_empty = PyUnicode_InternFromString("new_empty");
+    if (dtype_attribute(like).is(torch_dtype(dtype))) return like.attr(new_empty)(tuple_of(sizes));
+    return like.attr(new_empty)(tuple_of(sizes), nb::arg("dtype") = torch_dtype(dtype));
+  }
+
+  [[nodiscard]] nb::object quickly_empty(nb::handle like, const Dims& sizes) const override {
+    const nb::handle allocate = torch_api().empty_strided_cuda;
+    if (!allocate.is_valid()) return {};
+    return allocate(tuple_of(sizes), tuple_of(contiguous_strides(sizes)), dtype_attribute(like));
+  }
+
+  [[nodiscard]] nb::object copy(nb::handle array) const override { return array.attr("clone")(); }
+
+  [[nodiscard]] nb::object moved_beside(nb::handle like, nb::handle array) const override {
+    return array.attr("to")(like.attr("device"));
+  }
+
+  [[nodiscard]] nb::object uploaded_beside(nb::handle like, const Array& values) const override {
+    const nb::object staged = torch_api().module.attr("empty")(tuple_of(values.sizes()), nb::arg("device") = "cpu",
+                                                               nb::arg("dtype") = torch_dtype(values.dtype()));
+    std::memcpy(address_of(describe(staged, {"shapejit", "its copy of a list"}).tensor), values.bytes().data(),
+                values.bytes().size());
+    return moved_beside(like, staged);
+  }
+};
+
+const Torch kTorch;
+
+}  // namespace
+
+const Library& torch_library() { return kTorch; }
+
+std::shared_ptr<void> allocate_from_torch(std::size_t bytes, Device device) {
+  const nb::gil_scoped_acquire held;
+  const std::string where = device.kind == Device::Kind::host ? "cpu" : to_string(device);
+  nb::object tensor = torch_api().module.attr("empty")(bytes, nb::arg("dtype") = torch_dtype(DType::u8),
+                                                       nb::arg("device") = where.c_str());
+  void* data = address_of(kTorch.describe(tensor, {"shapejit", "its workspace"}).tensor);
+  return {data, [owner = tensor.release()](void*) {
+            const nb::gil_scoped_acquire again;
+            owner.dec_ref();
+          }};
+}
+
+}  // namespace shapejit::python
