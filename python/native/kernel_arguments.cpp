@@ -81,6 +81,14 @@ bool is_contiguous(const DLTensor& tensor) {
   return dense || expected == 0;
 }
 
+// That of a shapejit.Group, or null.
+Group* native_group_of(nb::handle value) {
+  Group* group = nullptr;
+  return PyObject_CheckBuffer(value.ptr()) == 0 && nb::try_cast(nb::getattr(value, "_native", nb::none()), group)
+             ? group
+             : nullptr;
+}
+
 bool is_void_pointer(nb::handle value) {
   const nb::handle ctypes = PyDict_GetItemString(PyImport_GetModuleDict(), "ctypes");
   return ctypes.is_valid() && nb::isinstance(value, nb::getattr(ctypes, "c_void_p"));
@@ -117,12 +125,23 @@ KernelArguments::KernelArguments(const char* kernel, std::span<const NamedParame
       put_integer(slot, value, type, subject);
     } else if (type.kind == Parameter::Kind::floating) {
       put_real(slot, value, type, subject);
+    } else if (Group* group = native_group_of(value)) {
+      put_peers(slot, *group, parameters[i]);
     } else {
       put_struct(slot, value, type, subject);
     }
   }
   for (const std::size_t i : wanted_outputs)
     new (addresses_[i]) void*(pointer_to_new(nb::cast<const WantedOutput&>(values[i]), parameters[i]));
+}
+
+void KernelArguments::put_peers(void* slot, Group& group, const NamedParameter& parameter) {
+  const Subject subject{kernel_, parameter.name.c_str()};
+  if (parameter.type.bytes != sizeof(Peers))
+    reject_argument(subject, "a Group, which stands for Peers", parameter.type);
+  if (group_ != nullptr) subject.reject("is a second Group, but a launch can wait for only one");
+  new (slot) Peers(group.peers());
+  group_ = &group;
 }
 
 void* KernelArguments::pointer_from(nb::handle value, const NamedParameter& parameter) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "operands.hpp"
+#include "shapejit/group.hpp"
 #include "shapejit/kernel.hpp"
 
 namespace shapejit::python {
@@ -28,6 +29,7 @@ class KernelArguments {
   [[nodiscard]] std::span<void*> addresses() { return addresses_; }
   [[nodiscard]] const Operands& operands() const { return operands_; }
   [[nodiscard]] std::optional<Device> device() const { return device_; }  // of the arrays
+  [[nodiscard]] Group* group() const { return group_; }                   // the one that stands for its Peers, or null
 
   // None, the one output, or a tuple of them.
   [[nodiscard]] nb::object results() const;
@@ -38,6 +40,7 @@ class KernelArguments {
     std::array<std::byte, 128> bytes;
   };
 
+  void put_peers(void* slot, Group& group, const NamedParameter& parameter);
   void* pointer_from(nb::handle value, const NamedParameter& parameter);
   void* pointer_to_new(const WantedOutput& wanted, const NamedParameter& parameter);
 
@@ -45,6 +48,7 @@ class KernelArguments {
   bool strided_;
   Operands operands_;
   std::optional<Device> device_;
+  Group* group_ = nullptr;
   std::vector<Slot> slots_;
   std::vector<void*> addresses_;
   std::vector<nb::object> outputs_;

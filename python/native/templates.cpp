@@ -73,11 +73,15 @@ class Template {
                  .cluster = extent_of(cluster, {name(), "cluster"}),
                  .dependent = dependent};
     KernelArguments arguments(name(), parameters_, values, strided);
-    const Device device = arguments.device().value_or(home_);
+    Group* group = arguments.group();
+    const Device device = arguments.device().value_or(group != nullptr ? group->device() : home_);
+    if (group != nullptr && group->device() != device)
+      Subject{name(), "the group"}.reject("is on " + to_string(group->device()) + ", but the arrays are on " +
+                                          to_string(device));
     const UntypedKernel& kernel = on(device);
     on_stream_of(arguments.operands(), device, [&](Engine& /*engine*/, Stream stream) {
       where.stream = stream;
-      kernel(where, arguments.addresses());
+      group != nullptr ? group->launch(kernel, where, arguments.addresses()) : kernel(where, arguments.addresses());
     });
     return arguments.results();
   }

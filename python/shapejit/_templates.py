@@ -53,7 +53,8 @@ class Kernel:
         """Launch on the arrays' device and current stream, and return None, the one `Output`, or a tuple of them.
 
         A pointer takes an array, an `Output`, a `ctypes.c_void_p` or None. A struct takes its bytes: `bytes`, or a
-        ctypes or NumPy value. Arrays must be contiguous, unless `strided` says that the kernel knows their strides.
+        ctypes or NumPy value. `shapejit::Peers` takes a `Group`, whose ranks must all launch with the same grid. Arrays
+        must be contiguous, unless `strided` says that the kernel knows their strides.
         """
         return self._native.launch(arguments, grid, block, shared_bytes, cluster, bool(dependent), bool(strided))
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from kinds import CUPY, kind_named
+from ranks import on_ranks
 
 import shapejit
 from shapejit._templates import Output, compile
@@ -69,6 +70,18 @@ def test_numbers_structs_and_addresses_arrive_whole(device):
     for pair in (Pair(5, 1.5), record):
         echo(out.zero_(), 0, np.int8(1), 2, 3, np.float32(4), 5, pair, ctypes.c_void_p(4096), **ONE)
         assert out.tolist() == [0, 1, 2, 3, 4, 5, 5, 1.5, 4096]
+
+
+def test_a_group_stands_for_its_peers(device):
+    source = """
+        #include "shapejit/peers.cuh"
+        __global__ void meet(shapejit::Peers peers, int* out) { *out = peers.barrier() ? peers.rank() : -1; }"""
+    meet, out = compile(source, "meet"), torch.full((2,), -2, dtype=torch.int32, device=device)
+    for rank in on_ranks(2, device, lambda group: meet(group, out[group.rank :], **ONE)):
+        rank.result()
+    assert out.tolist() == [0, 1]
+    with pytest.raises(shapejit.ArgumentError, match="argument 8 is a Group, which stands for Peers, but"):
+        compile(ECHO, "echo")(None, *ECHOED[:6], *shapejit.Group.threads(1), None, **ONE)
 
 
 def test_constants_have_the_type_of_their_value(device):
