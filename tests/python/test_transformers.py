@@ -33,6 +33,7 @@ CONVENTIONS = {
     (4, 49): ("qwen2-vl", "qwen2.5-vl", None),
     (4, 57): ("qwen2-vl", "qwen2.5-vl@4.57", "qwen3-vl"),
     (5, 17): ("qwen2-vl@5.17", "qwen2.5-vl@5.17", "qwen3-vl@5.17"),
+    (5, 21): ("qwen2-vl@5.17", "qwen2.5-vl@5.21", "qwen3-vl@5.17"),
     (5, 27): ("qwen2-vl@5.27", "qwen2.5-vl@5.27", "qwen3-vl@5.27"),
 }
 only_timed = pytest.mark.parametrize("family", ["Qwen2_5_VL"])
@@ -179,7 +180,9 @@ def served(model, monkeypatch):
 def test_finds_the_convention_by_behaviour_whatever_the_version_says(model, family, monkeypatch):
     expected = dict(zip(VISION, CONVENTIONS[RELEASE], strict=True))[family]
     assert patch(model) == expected
-    claimed = {(4, 49): "4.57.0", (4, 57): "4.49.0", (5, 17): "5.27.0.dev0", (5, 27): "5.17.0"}[RELEASE]
+    claimed = {(4, 49): "4.57.0", (4, 57): "4.49.0", (5, 17): "5.27.0.dev0", (5, 21): "4.49.0", (5, 27): "5.17.0"}[
+        RELEASE
+    ]
     monkeypatch.setattr("shapejit.integrations.transformers.transformers.__version__", claimed)
     assert patch(model) == expected
 

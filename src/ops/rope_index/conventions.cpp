@@ -22,10 +22,11 @@ constexpr RopeConvention version_5(RopeConvention rules) {
   return rules;
 }
 
-constexpr std::array<Preset, 10> kPresets{{
+constexpr std::array<Preset, 11> kPresets{{
     {"qwen2.5-vl", {}},
     {"qwen2.5-vl@4.57", {.clock = Clock::whole_seconds}},
     {"qwen2.5-vl@5.17", version_5({.clock = Clock::whole_seconds, .resume_after_side = true})},
+    {"qwen2.5-vl@5.21", version_5({.clock = Clock::interval, .resume_after_side = true})},
     {"qwen2.5-vl@5.27", version_5({.clock = Clock::interval})},
     {"qwen2-vl", {.clock = Clock::frames, .image_frames = true}},
     {"qwen2-vl@5.17", version_5({.clock = Clock::frames, .resume_after_side = true})},
