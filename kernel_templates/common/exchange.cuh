@@ -1,4 +1,4 @@
-// One all-gather or all-to-all through the group's heaps; docs/groups.md argues its ordering.
+// One all-gather or all-to-all through the group's heaps; docs/protocols.md argues its ordering.
 //
 // Every rank stores its message into its own slot of every heap, part by part, and raises a flag per part. The
 // exchange's number (its epoch) lives in the heap, so a replayed graph counts like an eager call. Even and odd epochs

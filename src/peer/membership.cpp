@@ -38,7 +38,8 @@ Membership::Membership(std::shared_ptr<Context> context, const Collective& colle
     try {
       relay_ = std::make_unique<Relay>(*context_, collective, peers_.slot_bytes, timeout_, load_relay);
     } catch (const AgreedFailure& failure) {
-      fail(failure.kind(), "{}. NCCL is needed because {}", failure.what(), links_.reason);
+      fail(failure.kind(), "{}. NCCL is needed because {}{}", failure.what(), links_.reason,
+           links_.ranks_on_gpu > 1 ? ". Some ranks share a GPU, which it refuses within one host" : "");
     }
     status_ = relay_->status();
   }

@@ -101,7 +101,7 @@ TEST_P(Groups, AnOwnKernelsBarrierTimesOutAndNamesTheProcess) {
 TEST_P(Groups, ThreadsOfOneDeviceCanUseNcclOnlyInTheEmulator) {
   if (on_gpu()) {
     EXPECT_THAT(error_of(ErrorKind::device, [&] { Group::threads(engine, 2, {.transport = Transport::nccl}); }),
-                HasSubstr("Duplicate GPU"));
+                HasSubstr("Some ranks share a GPU"));
     return;
   }
   auto groups = Group::threads(engine, 3, {.timeout = Seconds(0.5), .transport = Transport::nccl});
