@@ -1,5 +1,8 @@
 """Shape-specialised CUDA kernels for PyTorch tensors."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from shapejit import _native
 from shapejit._errors import ArgumentError, Error
 from shapejit._gather_linear import gather_linear
@@ -23,6 +26,21 @@ __all__ = [
     "wait_for_compiles",
 ]
 __version__: str = _native.version
+
+if TYPE_CHECKING:
+    from shapejit import _autograd as _autograd
+    from shapejit import _modes as _modes
+    from shapejit import _traced as _traced
+    from shapejit import compat as compat
+    from shapejit import nn as nn
+    from shapejit import ops as ops
+else:
+
+    def __getattr__(name: str) -> object:
+        """The modules that import PyTorch load on first use, which may be while torch.compile traces."""
+        if name in ("_autograd", "_modes", "_traced", "compat", "nn", "ops"):
+            return importlib.import_module(f"shapejit.{name}")
+        raise AttributeError(f"module 'shapejit' has no attribute {name!r}")
 
 
 def check() -> None:

@@ -1,15 +1,29 @@
-"""What PyTorch's autograd must know of a call, so that no gradient is dropped or computed from stale values."""
+"""gather_linear's gradients."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from shapejit import _native
-from shapejit._errors import ArgumentError, Error
+from shapejit._errors import Error
+from shapejit._gradients import no_backward
 
 
-class _GatherLinear(torch.autograd.Function):
+def linear_gradients(gradient: Tensor, x: Tensor, weight: Tensor, needed: Sequence[bool]) -> tuple[Tensor | None, ...]:
+    """Those of `x`, `weight` and the bias, on one rank."""
+    shards = x if x.ndim == 3 else x[None]
+    count, _, width = shards.shape
+    of_x, of_weight, of_bias = needed[:3]
+    return (
+        (gradient @ weight).unflatten(1, (count, width)).transpose(0, 1).reshape(x.shape) if of_x else None,
+        gradient.T @ shards.transpose(0, 1).flatten(1) if of_weight else None,
+        gradient.sum(0) if of_bias else None,
+    )
+
+
+class GatherLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, group: _native.Group | None) -> Tensor:
         out = _native.gather_linear(x, weight, bias, group, None)
@@ -20,31 +34,6 @@ class _GatherLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         if ctx.ranks > 1:
-            raise Error("gather_linear has no backward across ranks; call it under torch.no_grad(), or gather x first")
-        (gradient,) = gradients
+            raise Error(no_backward("gather_linear", across_ranks=True))
         x, weight = ctx.saved_tensors
-        shards = x if x.ndim == 3 else x[None]
-        count, _, width = shards.shape
-        of_x, of_weight, of_bias, _ = ctx.needs_input_grad
-        return (
-            (gradient @ weight).unflatten(1, (count, width)).transpose(0, 1).reshape(x.shape) if of_x else None,
-            gradient.T @ shards.transpose(0, 1).flatten(1) if of_weight else None,
-            gradient.sum(0) if of_bias else None,
-            None,
-        )
-
-
-def gather_linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None, group: _native.Group | None, out: Tensor | None
-) -> Tensor:
-    if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in (x, weight, bias, out)):
-        if out is None:
-            tracked: Tensor = _GatherLinear.apply(x, weight, bias, group)  # type: ignore[no-untyped-call]
-            return tracked
-        if group is not None:
-            group.refuse()
-        raise ArgumentError("gather_linear: out= cannot carry gradients; leave it out, or use torch.no_grad()")
-    result = _native.gather_linear(x, weight, bias, group, out)
-    if out is not None:
-        torch.autograd.graph.increment_version(out)
-    return result
+        return *linear_gradients(gradients[0], x, weight, ctx.needs_input_grad), None

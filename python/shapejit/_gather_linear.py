@@ -1,9 +1,13 @@
 from __future__ import annotations
 
+from sys import modules
 from typing import TYPE_CHECKING
 
+import shapejit
 from shapejit import _native
-from shapejit._group import Group, native_group
+from shapejit._gradients import mark_written, needs_gradient
+from shapejit._group import Group, native_group, refusing
+from shapejit._pytorch import is_traced
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,22 +27,23 @@ def gather_linear(
     Without a group `x` is `[R, B, H]`. With one it is this rank's `[B, H]`, and `R` is the group's size. `weight` is
     `[K, R * H]`, `bias` is `[K]` and the result is `[B, K]`: all f32, all bf16 or all f16, with any strides.
     """
+    if "torch" not in modules or shapejit._modes.unobserved(x, weight, bias):
+        if out is None:
+            return _native.gather_linear(x, weight, bias, None if group is None else native_group(group, x), None)
+        if "torch" not in modules or shapejit._modes.unobserved(out, out, None):
+            _native.gather_linear(x, weight, bias, None if group is None else native_group(group, x), out)
+            mark_written(out)
+            return out
+    elif is_traced(x):
+        return shapejit._traced.gather_linear(x, weight, bias, group, out)
+
     native = None if group is None else native_group(group, x)
-    if (
-        out is not None
-        or getattr(x, "requires_grad", False)
-        or getattr(weight, "requires_grad", False)
-        or getattr(bias, "requires_grad", False)
-    ):
-        return _with_autograd(x, weight, bias, native, out)
-    return _native.gather_linear(x, weight, bias, native, None)
-
-
-def _with_autograd(
-    x: Tensor, weight: Tensor, bias: Tensor | None, group: _native.Group | None, out: Tensor | None
-) -> Tensor:
-    """Replaces itself on first use, so that importing shapejit does not import PyTorch."""
-    from shapejit._autograd import gather_linear as tracked
-
-    globals()["_with_autograd"] = tracked
-    return tracked(x, weight, bias, group, out)
+    with refusing(native):
+        tracked = needs_gradient("gather_linear", out, x=x, weight=weight, bias=bias)
+    result: Tensor
+    if tracked:
+        result = shapejit._autograd.GatherLinear.apply(x, weight, bias, native)  # type: ignore[no-untyped-call]
+    else:
+        result = _native.gather_linear(x, weight, bias, native, out)
+    mark_written(out)
+    return result

@@ -1,29 +1,39 @@
-"""What a call owes to autograd. PyTorch is imported where it is used, so that importing shapejit does not import it."""
+"""What a call owes to autograd."""
 
-from __future__ import annotations
+from sys import modules
 
-from typing import TYPE_CHECKING
-
+import shapejit
 from shapejit._errors import ArgumentError
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from shapejit._pytorch import is_tensor
 
 
-def needs_gradient(op: str, *inputs: object, out: object = None) -> bool:
-    """Whether the call must be recorded. One that fills `out` cannot be."""
-    if not any(getattr(value, "requires_grad", False) for value in (*inputs, out)):
+def needs_gradient(op: str, out: object = None, **inputs: object) -> bool:
+    """Whether the call must be recorded. Raises if it must and cannot be. The first input is the results' model."""
+    if "torch" not in modules:
         return False
-    import torch
-
-    if torch.is_grad_enabled() and out is not None:
-        raise ArgumentError(f"{op}: out= cannot carry gradients; leave it out, or use torch.no_grad()")
-    return torch.is_grad_enabled()
-
-
-def mark_written(out: Tensor | None) -> None:
-    """Lets autograd notice if it had saved the old contents."""
+    modes = shapejit._modes
+    values = (*inputs.values(), out)
+    if modes.has_tangent(values):
+        raise ArgumentError(f"{op} has no forward-mode derivative, but an argument is a dual tensor; pass its primal")
+    if not (modes.is_grad_enabled() and any(isinstance(each, modes.Tensor) and each.requires_grad for each in values)):
+        return False
     if out is not None:
-        import torch
+        raise ArgumentError(f"{op}: out= cannot carry gradients; leave it out, or use torch.no_grad()")
+    if not is_tensor(values[0]):
+        raise ArgumentError(
+            f"{op}: {next(iter(inputs))} is a {type(values[0]).__name__}, but must be a torch.Tensor to carry the "
+            "gradient that another argument requires"
+        )
+    return True
 
-        torch.autograd.graph.increment_version(out)
+
+def mark_written(out: object) -> None:
+    """Lets autograd notice if it had saved the old contents."""
+    if out is not None and is_tensor(out):
+        shapejit._modes.increment_version(out)
+
+
+def no_backward(op: str, *, across_ranks: bool = False) -> str:
+    """What a backward pass that does not exist says."""
+    where = " across ranks" if across_ranks else ""
+    return f"{op} has no backward{where}; call it under torch.no_grad(), or detach its inputs"

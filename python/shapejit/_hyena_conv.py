@@ -1,12 +1,13 @@
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING
 
+import shapejit
 from shapejit import _native
-from shapejit._errors import ArgumentError
+from shapejit._arguments import whole
 from shapejit._gradients import mark_written, needs_gradient
 from shapejit._group import Group, native_group, refusing
+from shapejit._pytorch import is_traced
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,11 +35,16 @@ def hyena_conv(
     is `[num_groups, K]` and `bias` is `[D]`, or with `sharded_filter` this rank's equal share of them. Each filter
     serves `group_dim` neighbouring channels; with `flip_taps` its last tap comes first. There is no backward.
     """
+    op = "hyena_conv"
+    if is_traced(x1):
+        flags = with_zigzag_splitting, flip_taps, sharded_filter
+        return shapejit._traced.hyena_conv((x1, x2, v, h, bias), num_groups, group_dim, flags, group, out)
+
     native = None if group is None else native_group(group, x1)
     with refusing(native):
-        counts = _count("num_groups", num_groups), _count("group_dim", group_dim)
+        counts = whole(op, "num_groups", num_groups), whole(op, "group_dim", group_dim)
         flags = bool(with_zigzag_splitting), bool(flip_taps), bool(sharded_filter)
-        tracked = needs_gradient("hyena_conv", x1, x2, v, h, bias, out=out)
+        tracked = needs_gradient(op, out, x1=x1, x2=x2, v=v, h=h, bias=bias)
 
     def call() -> Tensor:
         return _native.hyena_conv(x1, x2, v, h, bias, *counts, native, *flags, out)
@@ -46,16 +52,7 @@ def hyena_conv(
     if tracked:
         from shapejit._no_backward import without_backward
 
-        return without_backward("hyena_conv", call, x1, x2, v, h, bias)
+        return without_backward(op, call, x1, x2, v, h, bias)
     result = call()
     mark_written(out)
     return result
-
-
-def _count(name: str, given: int) -> int:
-    try:
-        if abs(count := operator.index(given)) < 2**63:
-            return count
-    except TypeError:
-        pass
-    raise ArgumentError(f"hyena_conv: {name} is {given!r}, but must be a whole number of 64 bits")

@@ -1,14 +1,15 @@
-"""The mask operators. PyTorch is imported where it is used, so that importing shapejit does not import it."""
+"""The mask operators."""
 
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING, Any
 
+import shapejit
 from shapejit import _native
-from shapejit._errors import ArgumentError
+from shapejit._arguments import comparable, frames, logits, object_counts, real
 from shapejit._gradients import mark_written, needs_gradient
 from shapejit._group import Group, native_group, refusing
+from shapejit._pytorch import is_traced
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -36,13 +37,18 @@ def suppress_masks(
     ranks, and with `return_areas` also each mask's count of positive pixels before suppression. `out` is float32, and
     may be `masks` itself.
     """
+    if is_traced(masks):
+        return shapejit._traced.suppress_masks(
+            masks, scores, num_obj_per_gpu, last_occluded, iou_threshold, reverse, group, out, return_areas
+        )
+
     op = "suppress_masks"
     native = None if group is None else native_group(group, masks)
     with refusing(native):
-        masks, scores, counts = _logits(masks), _logits(scores), _counts(op, num_obj_per_gpu)
-        rule = _frames(last_occluded), _threshold(iou_threshold), bool(reverse)
+        masks, scores, counts = logits(masks), logits(scores), object_counts(op, num_obj_per_gpu)
+        rule = frames(last_occluded), real(op, "iou_threshold", iou_threshold), bool(reverse)
         with_areas = bool(return_areas)
-        tracked = needs_gradient(op, masks, scores, out=out)
+        tracked = needs_gradient(op, out, masks=masks, scores=scores)
 
     results: tuple[Any, ...]
     if tracked:
@@ -66,11 +72,15 @@ def gather_masks(
     `num_obj_per_gpu` lists every rank's `n`, and is the same on all ranks; without a group it may be `None`. If
     `scores` is `None`, on all ranks, so is the second result.
     """
+    if is_traced(masks):
+        return shapejit._traced.gather_masks(masks, scores, num_obj_per_gpu, group)
+
     native = None if group is None else native_group(group, masks)
     with refusing(native):
-        masks, scores, counts = _logits(masks), _logits(scores), _counts("gather_masks", num_obj_per_gpu)
+        masks, scores, counts = logits(masks), logits(scores), object_counts("gather_masks", num_obj_per_gpu)
+        tracked = needs_gradient("gather_masks", masks=masks, scores=scores)
 
-    if needs_gradient("gather_masks", masks, scores):
+    if tracked:
         from shapejit._masks_autograd import GatherMasks
 
         results: tuple[Tensor, Tensor | None]
@@ -84,51 +94,6 @@ def mask_iou(a: Tensor, b: Tensor) -> Tensor:
 
     Masks are logits or bools: a pixel counts if it is greater than zero. The IoU of two empty masks is 0.
     """
-    return _native.mask_iou(_comparable(a), _comparable(b))
-
-
-# What these cannot convert they pass on, and the native call says what is wrong with it.
-def _convertible(value: Any, *taken_as_is: object) -> bool:
-    import torch
-
-    return isinstance(value, torch.Tensor) and value.dtype not in taken_as_is and not value.is_complex()
-
-
-def _logits(value: Any) -> Any:
-    import torch
-
-    return value.float() if _convertible(value, torch.float32, torch.bfloat16, torch.float16) else value
-
-
-def _comparable(value: Any) -> Any:
-    import torch
-
-    if not _convertible(value, torch.float32, torch.bfloat16, torch.float16, torch.bool, torch.uint8):
-        return value
-    # A tiny float64 would round to zero, and PyTorch cannot compare its narrowest types.
-    return value > 0 if value.dtype == torch.float64 else value.float()
-
-
-def _frames(value: Any) -> Any:
-    import torch
-
-    return value.long() if _convertible(value, torch.int64, torch.int32) and not value.is_floating_point() else value
-
-
-def _counts(op: str, given: Iterable[int] | None) -> list[int] | None:
-    if given is None:
-        return None
-    try:
-        counts = [operator.index(count) for count in given]
-        if all(abs(count) < 2**63 for count in counts):
-            return counts
-    except TypeError:
-        pass
-    raise ArgumentError(f"{op}: num_obj_per_gpu is {given!r}, but must be a list of each rank's number of objects")
-
-
-def _threshold(given: float) -> float:
-    try:
-        return float(given)
-    except (TypeError, ValueError, OverflowError):
-        raise ArgumentError(f"suppress_masks: iou_threshold is {given!r}, but must be a number") from None
+    if is_traced(a):
+        return shapejit._traced.mask_iou(a, b)
+    return _native.mask_iou(comparable(a), comparable(b))

@@ -7,11 +7,16 @@ from torch import Tensor
 
 from shapejit import _native
 from shapejit._errors import Error
+from shapejit._gradients import no_backward
 
 
 def _check_alone(op: str, ranks: int) -> None:
     if ranks > 1:
-        raise Error(f"{op} has no backward across ranks; call it under torch.no_grad(), or detach its inputs")
+        raise Error(no_backward(op, across_ranks=True))
+
+
+def unless_suppressed(of_masks: Tensor, suppressed: Tensor) -> Tensor:
+    return of_masks.masked_fill(suppressed.view(suppressed.shape[0], *[1] * (of_masks.ndim - 1)), 0)
 
 
 class GatherMasks(torch.autograd.Function):
@@ -49,5 +54,4 @@ class SuppressMasks(torch.autograd.Function):
         _check_alone("suppress_masks", ctx.ranks)
         (suppressed,) = ctx.saved_tensors
         of_masks, of_scores = gradients[:2]
-        per_pixel = suppressed.view(len(suppressed), *[1] * (of_masks.ndim - 1))
-        return of_masks.masked_fill(per_pixel, 0), of_scores, None, None, None, None
+        return unless_suppressed(of_masks, suppressed), of_scores, None, None, None, None

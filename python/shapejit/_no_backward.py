@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from shapejit._errors import Error
+from shapejit._gradients import no_backward
 
 
 class _NoBackward(torch.autograd.Function):
@@ -17,7 +18,7 @@ class _NoBackward(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *_gradients: Tensor) -> NoReturn:
-        raise Error(f"{ctx.op} has no backward; call it under torch.no_grad(), or detach its inputs")
+        raise Error(no_backward(ctx.op))
 
 
 def without_backward(op: str, call: Callable[[], Tensor], *inputs: Tensor | None) -> Tensor:

@@ -2,7 +2,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import shapejit
 from shapejit import _native
+from shapejit._pytorch import is_traced
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -37,7 +39,8 @@ def rope_index(
     The call waits for the current stream, and raises `ArgumentError` for the first block that does not match its grid.
     With `check=False` or under graph capture it does not wait: `shapejit.check()` or a later call raises instead.
     """
-    return _native.rope_index(
+    call = shapejit._traced.rope_index if is_traced(input_ids) else _native.rope_index
+    return call(
         input_ids,
         image_grid_thw,
         video_grid_thw,

@@ -1,0 +1,39 @@
+"""SAM 3's gathering and suppression of masks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from shapejit._masks import suppress_masks
+from shapejit.compat._default_group import or_default
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from torch.distributed import ProcessGroup
+
+    from shapejit._group import Group
+
+
+def solution(
+    low_res_masks_local: Tensor,
+    obj_scores_local: Tensor,
+    num_obj_per_gpu: Iterable[int],
+    last_occluded: Tensor,
+    iou_threshold: float = 0.7,
+    reverse: bool = False,
+    group: Group | ProcessGroup | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`shapejit.suppress_masks`, where `group=None` is torch.distributed's default group.
+
+    Scores may also be a column `[n, 1]`, and `last_occluded` may be of any type, on any device.
+    """
+    ranks = or_default("suppress_masks", group)
+    masks, scores = low_res_masks_local, obj_scores_local
+    if isinstance(scores, Tensor) and scores.shape[1:] == (1,):
+        scores = scores[:, 0]
+    if isinstance(masks, Tensor) and isinstance(last_occluded, Tensor):
+        last_occluded = last_occluded.long().to(masks.device)
+    return suppress_masks(masks, scores, num_obj_per_gpu, last_occluded, iou_threshold, reverse, ranks)
