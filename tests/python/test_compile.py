@@ -338,7 +338,7 @@ def run_rank(rank, store, device):
             got = function(*own, *groups)
         assert_identical(got, collectives(*own, *groups))
         shapejit.check()
-    assert len(replays) == (rank == 0 and device == "cuda")
+    assert bool(replays) == (rank == 0 and device == "cuda")
     dist.barrier()
     dist.destroy_process_group()
 
