@@ -11,8 +11,9 @@ namespace shapejit::python {
 namespace {
 
 GroupOptions group_options(std::optional<int> device, std::optional<std::size_t> heap_bytes,
-                           std::optional<double> timeout, const std::optional<std::string>& transport) {
-  GroupOptions options;
+                           std::optional<double> timeout, const std::optional<std::string>& transport,
+                           std::size_t shared_bytes) {
+  GroupOptions options{.shared_bytes = shared_bytes};
   if (device) options.device = Device::cuda(*device);
   if (heap_bytes) options.heap_bytes = *heap_bytes;
   if (timeout) options.timeout = Seconds(*timeout);
@@ -46,7 +47,7 @@ void refuse(Group& group) {
 
 void define_group(nb::module_& module) {
   nb::class_<GroupOptions>(module, "GroupOptions")
-      .def(nb::new_(&group_options), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none());
+      .def(nb::new_(&group_options), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg());
   nb::class_<Group>(module, "Group")
       .def_static("join", &join)
       .def_static("from_nccl",
@@ -63,6 +64,7 @@ void define_group(nb::module_& module) {
       .def_prop_ro("size", &Group::size)
       .def_prop_ro("transport", [](const Group& group) { return to_string(group.transport()); })
       .def_prop_ro("transport_reason", &Group::transport_reason)
+      .def_prop_ro("max_blocks", &Group::max_blocks)
       .def("refuse", &refuse)
       .def("barrier", [](Group& group) {
         const Stream stream = current_stream(group.device());

@@ -1,4 +1,4 @@
-"""Shape-specialised CUDA kernels for PyTorch tensors."""
+"""Shape-specialised CUDA kernels for PyTorch, CuPy and JAX."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -10,12 +10,16 @@ from shapejit._group import Group
 from shapejit._hyena_conv import hyena_conv
 from shapejit._masks import gather_masks, mask_iou, suppress_masks
 from shapejit._rope_index import rope_index
+from shapejit._templates import Kernel, Output, compile
 
 __all__ = [
     "ArgumentError",
     "Error",
     "Group",
+    "Kernel",
+    "Output",
     "check",
+    "compile",
     "gather_linear",
     "gather_masks",
     "hyena_conv",

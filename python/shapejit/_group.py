@@ -36,14 +36,20 @@ class Group:
         heap_bytes: int | None = None,
         timeout: float | None = None,
         transport: str | None = None,
+        shared_bytes: int = 0,
     ) -> None:
         """Collective over `process_group`, by default torch.distributed's default group.
 
         `device` is by default the current one. Calls larger than `heap_bytes` pass through it in pieces. `timeout` is
         in seconds, by default SHAPEJIT_TIMEOUT. `transport` is "auto", "ipc" or "nccl", by default SHAPEJIT_TRANSPORT.
+        `shared_bytes` are each rank's, for your own kernels.
         """
         index = _index_of(device)
-        self._native = _join(process_group, index, _options(index, heap_bytes, timeout, transport))
+        self._adopt(_join(process_group, index, _options(index, heap_bytes, timeout, transport, shared_bytes)))
+
+    def _adopt(self, native: _native.Group) -> None:
+        self._native = native
+        groups_by_id[id(self)] = self
 
     @classmethod
     def from_all_gather(
@@ -56,11 +62,12 @@ class Group:
         heap_bytes: int | None = None,
         timeout: float | None = None,
         transport: str | None = None,
+        shared_bytes: int = 0,
     ) -> Group:
         """Collective. `all_gather` returns every rank's bytes in rank order, as mpi4py's `comm.allgather` does."""
         if not all(isinstance(number, int) and abs(number) < 2**31 for number in (rank, size)):
             raise ArgumentError(f"Group.from_all_gather: rank is {rank!r} and size is {size!r}, but both must be ints")
-        options = _options(_index_of(device), heap_bytes, timeout, transport)
+        options = _options(_index_of(device), heap_bytes, timeout, transport, shared_bytes)
         return cls._around(_native.Group.join(rank, size, lambda mine: b"".join(all_gather(mine)), options))
 
     @classmethod
@@ -71,11 +78,14 @@ class Group:
         heap_bytes: int | None = None,
         timeout: float | None = None,
         transport: str | None = None,
+        shared_bytes: int = 0,
     ) -> Group:
         """Collective over the address of an ncclComm_t, which is used only while the group is made."""
         if not isinstance(communicator, int) or not 0 <= communicator < 2**64:
             raise ArgumentError(f"Group.from_nccl: communicator is {communicator!r}, but must be an address")
-        return cls._around(_native.Group.from_nccl(communicator, _options(None, heap_bytes, timeout, transport)))
+        return cls._around(
+            _native.Group.from_nccl(communicator, _options(None, heap_bytes, timeout, transport, shared_bytes))
+        )
 
     @classmethod
     def threads(
@@ -86,17 +96,18 @@ class Group:
         heap_bytes: int | None = None,
         timeout: float | None = None,
         transport: str | None = None,
+        shared_bytes: int = 0,
     ) -> list[Group]:
         """All ranks of a group on one device. Give each a thread and a stream of its own."""
         if not isinstance(size, int) or abs(size) >= 2**31:
             raise ArgumentError(f"Group.threads: size is {size!r}, but must be a number of ranks")
-        options = _options(_index_of(device), heap_bytes, timeout, transport)
+        options = _options(_index_of(device), heap_bytes, timeout, transport, shared_bytes)
         return [cls._around(native) for native in _native.Group.threads(size, options)]
 
     @classmethod
     def _around(cls, native: _native.Group) -> Group:
         group = cls.__new__(cls)
-        group._native = native
+        group._adopt(native)
         return group
 
     @property
@@ -116,6 +127,11 @@ class Group:
     def transport_reason(self) -> str:
         return self._native.transport_reason
 
+    @property
+    def max_blocks(self) -> int:
+        """The largest grid of a kernel of your own that takes this group."""
+        return self._native.max_blocks
+
     def barrier(self) -> None:
         """Make the current stream wait until every rank's has come this far."""
         self._native.barrier()
@@ -124,6 +140,7 @@ class Group:
         return f"shapejit.Group(rank {self.rank} of {self.size})"
 
 
+groups_by_id: weakref.WeakValueDictionary[int, Group] = weakref.WeakValueDictionary()
 _of_process_group: weakref.WeakKeyDictionary[object, Group] = weakref.WeakKeyDictionary()
 
 
@@ -161,16 +178,16 @@ def _index_of(device: DeviceLike) -> int | None:
 
 
 def _options(
-    device: int | None, heap_bytes: int | None, timeout: float | None, transport: str | None
+    device: int | None, heap_bytes: int | None, timeout: float | None, transport: str | None, shared_bytes: int
 ) -> _native.GroupOptions:
     if not isinstance(transport, str | None):
         raise ArgumentError(f"Group: transport is {transport!r}; use auto, ipc or nccl")
     try:
-        return _native.GroupOptions(device, heap_bytes, timeout, transport)
+        return _native.GroupOptions(device, heap_bytes, timeout, transport, shared_bytes)
     except TypeError:
         raise ArgumentError(
-            f"Group: heap_bytes is {heap_bytes!r} and timeout is {timeout!r}, but they must be a whole number of bytes "
-            "and a number of seconds"
+            f"Group: heap_bytes is {heap_bytes!r}, shared_bytes is {shared_bytes!r} and timeout is {timeout!r}, but "
+            "they must be whole numbers of bytes and a number of seconds"
         ) from None
 
 

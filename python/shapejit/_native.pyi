@@ -8,7 +8,13 @@ version: str
 
 class GroupOptions:
     def __init__(
-        self, device: int | None, heap_bytes: int | None, timeout: float | None, transport: str | None, /
+        self,
+        device: int | None,
+        heap_bytes: int | None,
+        timeout: float | None,
+        transport: str | None,
+        shared_bytes: int,
+        /,
     ) -> None: ...
 
 class Group:
@@ -26,6 +32,8 @@ class Group:
     def transport(self) -> str: ...
     @property
     def transport_reason(self) -> str: ...
+    @property
+    def max_blocks(self) -> int: ...
     def refuse(self) -> None: ...
     def barrier(self) -> None: ...
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,7 +12,7 @@ from shapejit import _fakes
 from shapejit._arguments import comparable, frames, logits, real, whole, wrong_counts
 from shapejit._errors import ArgumentError
 from shapejit._gradients import needs_gradient
-from shapejit._group import Group
+from shapejit._group import Group, groups_by_id
 from shapejit._group_names import check_group
 
 if TYPE_CHECKING:
@@ -198,7 +197,7 @@ def _name_at(address: int) -> str:
 
     The caller holds the group meanwhile, and taking the id() makes Dynamo guard on the group's identity.
     """
-    return shapejit.ops.group_name(ctypes.cast(address, ctypes.py_object).value)
+    return shapejit.ops.group_name(groups_by_id[address])
 
 
 def _check_tensors(op: str, required: dict[str, object], optional: dict[str, object]) -> None:

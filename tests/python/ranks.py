@@ -8,7 +8,7 @@ import torch
 import shapejit
 
 
-def on_ranks(size, device, body):
+def on_ranks(size, device, body, shared_bytes=0):
     def run(group):
         with torch.cuda.stream(torch.cuda.Stream()) if device == "cuda" else contextlib.nullcontext():
             result = body(group)
@@ -18,4 +18,5 @@ def on_ranks(size, device, body):
     if device == "cuda":
         torch.cuda.synchronize()
     with ThreadPoolExecutor(size) as pool:
-        return [pool.submit(run, group) for group in shapejit.Group.threads(size, heap_bytes=1 << 16, timeout=20)]
+        groups = shapejit.Group.threads(size, heap_bytes=1 << 16, timeout=20, shared_bytes=shared_bytes)
+        return [pool.submit(run, group) for group in groups]

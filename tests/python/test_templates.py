@@ -14,7 +14,7 @@ from kinds import CUPY, kind_named
 from ranks import on_ranks
 
 import shapejit
-from shapejit._templates import Output, compile
+from shapejit import Output, compile
 
 SCALE = """
 __global__ void scale(const T* x, T* y, float by) {
@@ -82,6 +82,19 @@ def test_a_group_stands_for_its_peers(device):
     assert out.tolist() == [0, 1]
     with pytest.raises(shapejit.ArgumentError, match="argument 8 is a Group, which stands for Peers, but"):
         compile(ECHO, "echo")(None, *ECHOED[:6], *shapejit.Group.threads(1), None, **ONE)
+
+
+def test_a_kernel_reads_its_peers_shared_bytes(device):
+    source = """
+        #include "shapejit/peers.cuh"
+        __global__ void swap(shapejit::Peers peers, int* out) {
+          *peers.shared<int>(1 - peers.rank()) = 10 + peers.rank();
+          *out = peers.barrier() ? *peers.shared<int>(peers.rank()) : -1;
+        }"""
+    swap, out = compile(source, "swap"), torch.zeros(2, dtype=torch.int32, device=device)
+    for rank in on_ranks(2, device, lambda group: (swap(group, out[group.rank :], **ONE), group.max_blocks), 4):
+        assert rank.result()[1] >= 1
+    assert out.tolist() == [11, 10]
 
 
 def test_constants_have_the_type_of_their_value(device):
@@ -200,7 +213,7 @@ def test_a_compile_error_has_the_templates_own_line():
 
 def test_a_template_is_cached_and_traced(tmp_path, scale):
     program = f"""
-from shapejit._templates import compile
+from shapejit import compile
 import shapejit
 compile({SCALE!r}, "scale", {{"N": 100, "T": "f32"}})
 print(shapejit.stats()["compiles"], shapejit.stats()["disk_hits"])
