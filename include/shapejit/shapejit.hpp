@@ -9,6 +9,7 @@
 #include "shapejit/gather_linear.hpp"
 #include "shapejit/group.hpp"
 #include "shapejit/hyena_conv.hpp"
+#include "shapejit/log.hpp"
 #include "shapejit/masks.hpp"
 #include "shapejit/operators.hpp"
 #include "shapejit/rope_index.hpp"

@@ -1,4 +1,5 @@
-// The library's log, on stderr. Its logger is not in spdlog's registry, so the host's own logging is left alone.
+// The library's log, on stderr or to the host's handler.
+// Its logger is not in spdlog's registry, so the host's own logging is left alone.
 #pragma once
 
 #include <string>
