@@ -25,18 +25,12 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/exports.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/unity.cmake)
 
-if(SHAPEJIT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
-endif()
-if(SHAPEJIT_SANITIZE_THREADS)
-  add_compile_options(-fsanitize=thread)
-  add_link_options(-fsanitize=thread)
-endif()
 add_library(shapejit_warnings INTERFACE)
-target_compile_options(shapejit_warnings INTERFACE -Wall -Wextra -Wshadow -Wconversion)
+target_compile_options(shapejit_warnings INTERFACE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
 
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS kernel_templates/*)
 add_custom_command(
@@ -46,31 +40,35 @@ add_custom_command(
   DEPENDS ${templates} cmake/embed_templates.cmake
   VERBATIM)
 
+# A wheel is built elsewhere, often with headers in a temporary folder, where nothing may later be looked for.
+if(SKBUILD)
+  set(SHAPEJIT_BUILD_TOOLKIT "")
+endif()
+configure_file(cmake/build.cpp.in build.cpp @ONLY)
+
 # The library's code, shared by libshapejit, the Python module and the tests.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-add_library(shapejit_objects OBJECT ${sources} templates.cpp)
+add_library(shapejit_objects OBJECT ${sources} templates.cpp build.cpp)
 target_include_directories(shapejit_objects PUBLIC include src kernel_templates)
-target_include_directories(shapejit_objects SYSTEM PUBLIC "${SHAPEJIT_CUDA_INCLUDE}"
+target_include_directories(shapejit_objects SYSTEM PUBLIC "${SHAPEJIT_FMT_INCLUDE}" "${SHAPEJIT_CUDA_INCLUDE}"
                            PRIVATE "${SHAPEJIT_SPDLOG_INCLUDE}" "${SHAPEJIT_XXHASH_INCLUDE}")
-target_compile_definitions(shapejit_objects PRIVATE SPDLOG_FMT_EXTERNAL SHAPEJIT_VERSION="${PROJECT_VERSION}"
-                           SHAPEJIT_BUILD_TOOLKIT="${SHAPEJIT_BUILD_TOOLKIT}")
+target_compile_definitions(shapejit_objects PUBLIC FMT_HEADER_ONLY=1
+                           PRIVATE SPDLOG_FMT_EXTERNAL SHAPEJIT_VERSION="${PROJECT_VERSION}")
 target_compile_options(shapejit_objects PRIVATE -fno-semantic-interposition)
 target_precompile_headers(shapejit_objects PRIVATE <algorithm> <chrono> <filesystem> <functional> <future> <map> <memory>
                           <variant> <vector> <fmt/core.h>)
-target_link_libraries(shapejit_objects PUBLIC fmt::fmt-header-only Boost::context Threads::Threads ${CMAKE_DL_LIBS}
+target_link_libraries(shapejit_objects PUBLIC Boost::context Threads::Threads ${CMAKE_DL_LIBS}
                       PRIVATE nlohmann_json::nlohmann_json shapejit_warnings)
 # Each of these would otherwise compile nlohmann/json or std::filesystem again.
 shapejit_unity(shapejit_objects ALWAYS "/src/(cache/[^/]+|deploy/[^/]+|engine/(shape_line|template_lines|trace|header_tree|winners|tuning).cpp)$")
-if(SHAPEJIT_SANITIZE_THREADS) # its record of calls cannot follow a fiber from one thread to another
-  set_source_files_properties(src/device/emulator/fiber.cpp src/device/emulator/multiprocessor.cpp PROPERTIES
-                              COMPILE_OPTIONS "-fno-sanitize=thread;-O2" SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
-endif()
+shapejit_sanitize_scheduler(src/device/emulator/fiber.cpp src/device/emulator/multiprocessor.cpp)
 
 add_library(shapejit SHARED)
 add_library(shapejit::shapejit ALIAS shapejit)
 target_link_libraries(shapejit PRIVATE shapejit_objects)
+shapejit_export_only(shapejit library)
 # It is never unloaded, since its background threads outlive every engine.
-target_link_options(shapejit PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+target_link_options(shapejit PRIVATE LINKER:-z,nodelete)
 target_compile_features(shapejit PUBLIC cxx_std_20)
 target_include_directories(shapejit PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 set_target_properties(shapejit PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
@@ -87,8 +85,14 @@ if(SHAPEJIT_TESTS)
   add_subdirectory(tests)
 endif()
 
-if(NOT SKBUILD)
+if(SKBUILD) # for the command
+  install(TARGETS shapejit LIBRARY NAMELINK_SKIP)
+else()
+  set(package "${CMAKE_INSTALL_LIBDIR}/cmake/shapejit")
+  include(CMakePackageConfigHelpers)
+  write_basic_package_version_file(shapejit-config-version.cmake COMPATIBILITY SameMinorVersion)
   install(TARGETS shapejit EXPORT shapejit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(DIRECTORY include/shapejit TYPE INCLUDE)
-  install(EXPORT shapejit FILE shapejit-config.cmake NAMESPACE shapejit:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/shapejit)
+  install(EXPORT shapejit FILE shapejit-config.cmake NAMESPACE shapejit:: DESTINATION "${package}")
+  install(FILES "${PROJECT_BINARY_DIR}/shapejit-config-version.cmake" DESTINATION "${package}")
 endif()

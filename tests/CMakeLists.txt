@@ -16,7 +16,7 @@ endfunction()
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
 if(SHAPEJIT_SANITIZE_THREADS) # the rest are about kernels, which it does not see
-  list(FILTER tests INCLUDE REGEX "/tests/((cache|engine|peer)/[^/]+|deploy/bundle_test.cpp)$")
+  list(FILTER tests INCLUDE REGEX "/tests/((cache|engine|peer)/[^/]+|deploy/bundle_test.cpp|core/log_test.cpp)$")
 endif()
 add_test_program(shapejit_tests ${tests} "${tool}/npy.cpp")
 target_precompile_headers(shapejit_tests REUSE_FROM shapejit_test_support)
@@ -27,3 +27,9 @@ shapejit_unity(shapejit_tests)
 file(GLOB speed_tests CONFIGURE_DEPENDS speed/*.cpp)
 add_test_program(shapejit_speed ${speed_tests})
 set_source_files_properties(${speed_tests} PROPERTIES COMPILE_OPTIONS -O2)
+
+# Other tests build these themselves. Here they only get compile commands, for clang-tidy and editors.
+file(GLOB built_elsewhere CONFIGURE_DEPENDS outside/*.cpp python/*.cpp)
+add_library(shapejit_built_elsewhere OBJECT EXCLUDE_FROM_ALL ${built_elsewhere})
+target_include_directories(shapejit_built_elsewhere SYSTEM PRIVATE "${SHAPEJIT_SPDLOG_INCLUDE}")
+target_link_libraries(shapejit_built_elsewhere PRIVATE shapejit_objects shapejit_warnings)

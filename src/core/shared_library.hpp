@@ -12,7 +12,8 @@ namespace shapejit::detail {
 // It stays loaded for good: these libraries do not survive being closed.
 class SharedLibrary {
  public:
-  // Takes the first of `files` that the process has loaded, else that is found in the toolkits or by the loader.
+  // Takes the first of `files` that the process has loaded. Else it looks for each in LD_LIBRARY_PATH, the chosen
+  // toolkits, NVIDIA's wheels beside the Python package, the loader's own folders, and the other toolkits.
   SharedLibrary(std::string_view title, std::initializer_list<const char*> files, std::string_view remedy);
 
   template <class Pointer>
@@ -33,6 +34,10 @@ class SharedLibrary {
 
 // Where a CUDA toolkit may be, in order of preference.
 std::vector<std::filesystem::path> toolkit_roots();
+
+// The folders of NVIDIA's wheels that are installed beside the Python package that holds the file `binary`, if any
+// does.
+std::vector<std::filesystem::path> wheels_beside(const std::filesystem::path& binary);
 
 // Declares a member that points to the function `name` of the SharedLibrary member `library`. The extra expansion
 // follows the macros with which NVIDIA's headers choose a version.

@@ -10,6 +10,7 @@
 #include <regex>
 #include <thread>
 
+#include "core/build.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "jit/compilers.hpp"
@@ -21,7 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::minutes kLongestCompile{10};
 
-std::string compiler() { return environment("SHAPEJIT_CXX").value_or("c++"); }
+std::string compiler() { return environment("SHAPEJIT_CXX").value_or(kEmulatorCompiler); }
 
 struct Outcome {
   bool ok;
@@ -93,12 +94,16 @@ Binary compile_in(const fs::path& folder, const Program& program) {
                                  "-fvisibility=hidden",
                                  "-fno-strict-aliasing",
                                  "-w",
-                                 "-Wl,-z,defs",
                                  "-I" + (folder / "include").string()};
 #ifdef __SANITIZE_ADDRESS__
-  words.insert(words.end(), {"-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"});
+  // The host supplies every library's symbols. Reading the sanitizers' would take the linker a third of the time.
+  words.insert(words.end(), {"-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-nodefaultlibs"});
+#ifdef __clang__
+  words.emplace_back("-fsanitize-address-use-after-return=never");  // it would map a second stack for every fiber
+  words.emplace_back("-fno-sanitize=pointer-overflow");  // kernels form, and never use, addresses in absent tensors
+#endif
 #else
-  words.emplace_back("-O1");
+  words.insert(words.end(), {"-O1", "-Wl,-z,defs"});
 #endif
   for (const std::string& path : program.include_paths) words.push_back("-I" + path);
   std::ranges::copy_if(program.options, std::back_inserter(words),

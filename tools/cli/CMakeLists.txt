@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 file(GLOB commands CONFIGURE_DEPENDS *.cpp)
 add_executable(shapejit_cli ${commands})
 target_link_libraries(shapejit_cli PRIVATE shapejit CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads shapejit_warnings)

@@ -34,6 +34,7 @@ float logf(float) noexcept, log2f(float) noexcept, sinf(float) noexcept, cosf(fl
 float tanhf(float) noexcept, erff(float) noexcept, floorf(float) noexcept, ceilf(float) noexcept;
 float fminf(float, float) noexcept, fmaxf(float, float) noexcept, powf(float, float) noexcept;
 float fmaf(float, float, float) noexcept;
+void sincosf(float, float*, float*) noexcept;
 }
 
 namespace shapejit::emulator {
@@ -214,7 +215,7 @@ inline void sincospif(float half_turns, float* sine, float* cosine) {
   *sine = static_cast<float>(__builtin_sin(half_turns * 3.14159265358979323846));
   *cosine = static_cast<float>(__builtin_cos(half_turns * 3.14159265358979323846));
 }
-#define __sincosf(angle, sine, cosine) __builtin_sincosf(angle, sine, cosine)
+#define __sincosf(angle, sine, cosine) sincosf(angle, sine, cosine)
 inline float rsqrtf(float value) { return 1.0F / sqrtf(value); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }

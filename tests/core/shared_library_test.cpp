@@ -1,0 +1,52 @@
+#include "core/shared_library.hpp"
+
+#include "core/files.hpp"
+#include "support/backends.hpp"
+
+namespace shapejit::testing {
+namespace {
+
+// A site-packages folder with the package and two of NVIDIA's wheels.
+struct Wheels : ::testing::Test {
+  Wheels() {
+    for (const auto& folder : {site / "shapejit", cuda / "lib", nccl / "lib"})
+      std::filesystem::create_directories(folder);
+    detail::replace_file(site / "shapejit/__init__.py", "");
+  }
+
+  // Any library that the process has not loaded will do.
+  static std::filesystem::path put_library(const std::filesystem::path& folder, const char* name) {
+    std::filesystem::copy_file(detail::SharedLibrary("a stand-in", {"libutil.so.1"}, "").path(), folder / name);
+    return folder / name;
+  }
+
+  std::filesystem::path site = fresh_folder() / "site-packages";
+  std::filesystem::path cuda = site / "nvidia/cu13";
+  std::filesystem::path nccl = site / "nvidia/nccl";
+};
+
+TEST_F(Wheels, AreFoundBesideTheModuleAndTheCommandButNotBesideACheckout) {
+  for (const char* binary : {"shapejit/_native.so", "shapejit/bin/../lib/libshapejit.so"})
+    EXPECT_THAT(detail::wheels_beside(site / binary), ::testing::ElementsAre(cuda, nccl));
+  std::filesystem::remove(site / "shapejit/__init__.py");
+  EXPECT_THAT(detail::wheels_beside(site / "shapejit/build/libshapejit.so"), ::testing::IsEmpty());
+}
+
+TEST_F(Wheels, OneThatIsNamedAsTheToolkitBringsTheOthers) {
+  const auto library = put_library(nccl / "lib", "libsibling.so.2");
+  const ScopedVariable home("CUDA_HOME", (cuda / "").c_str());
+  EXPECT_EQ(detail::SharedLibrary("it", {"libsibling.so.3", "libsibling.so.2"}, "").path(), library);
+  EXPECT_THAT(error_of(ErrorKind::unavailable, [] { detail::SharedLibrary("it", {"libabsent.so.1"}, "install it"); }),
+              AllOf(HasSubstr("it was not found (libabsent.so.1"), HasSubstr("install it")));
+}
+
+TEST_F(Wheels, YieldToTheLoadersPath) {
+  put_library(cuda / "lib", "libtwice.so.1");
+  const auto preferred = put_library(site, "libtwice.so.1");
+  const ScopedVariable home("CUDA_HOME", cuda.c_str());
+  const ScopedVariable path("LD_LIBRARY_PATH", site.c_str());
+  EXPECT_EQ(detail::SharedLibrary("it", {"libtwice.so.1"}, "").path(), preferred);
+}
+
+}  // namespace
+}  // namespace shapejit::testing
