@@ -52,14 +52,14 @@ has_toolkit() {
 set_up() {
   install_system_packages g++ cmake ninja-build python3-venv libspdlog-dev libfmt-dev nlohmann-json3-dev libcli11-dev \
     libxxhash-dev libboost-context-dev "$@"
-  has_toolkit || install_python_packages 'cuda-toolkit[nvrtc,cublas,cudart,crt,cccl]==13.0.2'
+  has_toolkit || install_python_packages 'cuda-toolkit[nvrtc,cublas,cudart,crt,cccl,nvtx]==13.0.2'
 }
 
-# configure FOLDER [CMAKE OPTIONS]
+# [cmake_source=FOLDER] configure FOLDER [CMAKE OPTIONS]
 configure() {
   local python=()
   [[ ! -x $venv/bin/python ]] || python=("-DPython_EXECUTABLE=$venv/bin/python")
-  cmake -S . -B "$1" -G Ninja --log-level=WARNING "${python[@]}" "${@:2}" >/dev/null
+  cmake -S "${cmake_source:-.}" -B "$1" -G Ninja --log-level=WARNING "${python[@]}" "${@:2}" >/dev/null
 }
 
 has_gpu() { [[ $(build/shapejit doctor --device cuda) == *"gpu       ok"* ]]; }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, then runs the linters and every test that this machine can run.
+# Given the names of steps, such as `lint` or `build_sanitized test_sanitized`, it runs only those.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -12,28 +13,48 @@ export PATH=$venv/bin:$PATH SHAPEJIT_CACHE_DIR=$scratch/cache
 
 install_test_packages() { install_python_packages -r tools/requirements-test.txt; }
 
+# Clang builds for ASan, emulated kernels included, in half of GCC's time. llvm-19 names the lines in its reports.
+choose_second_compiler() {
+  second_compiler=$(command -v c++)
+  if install_system_packages clang-19 libclang-rt-19-dev llvm-19 && command -v clang++-19 >/dev/null; then
+    second_compiler=$(command -v clang++-19)
+  fi
+}
+
+# The outside project's spdlog is a later release than the library's, where conda-forge can be reached.
+fetch_other_spdlog() {
+  local folder=$PWD/build/other-spdlog
+  if [[ ! -d $folder/include ]] && command -v micromamba >/dev/null; then
+    step "Installing into build/other-spdlog with micromamba: spdlog and fmt"
+    micromamba create -q -y -p "$folder" -c conda-forge --no-deps 'spdlog>=1.15' 'fmt>=11' || rm -rf "$folder"
+  fi
+  host_spdlog=-DHOST_SPDLOG_INCLUDE=
+  [[ ! -d $folder/include ]] || host_spdlog+=$folder/include
+}
+
+sanitized=(-DSHAPEJIT_TESTS=ON -DSHAPEJIT_TOOL=OFF -DSHAPEJIT_UNITY=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1)
+
 build_sanitized() {
   step "Building into build/sanitize/"
-  configure build/sanitize -DSHAPEJIT_TESTS=ON -DSHAPEJIT_TOOL=OFF -DSHAPEJIT_SANITIZE=ON -DSHAPEJIT_UNITY=ON \
-    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
+  # CMake would forget the options on a change of compiler.
+  grep -qsx "CMAKE_CXX_COMPILER:[A-Z]*=$second_compiler" build/sanitize/CMakeCache.txt || rm -rf build/sanitize
+  configure build/sanitize "${sanitized[@]}" -DSHAPEJIT_SANITIZE=ON "-DCMAKE_CXX_COMPILER=$second_compiler"
   cmake --build build/sanitize --parallel "$jobs" --target shapejit_tests
 }
 
-build_for_threads() {
-  step "Building into build/threads/"
-  configure build/threads -DSHAPEJIT_TESTS=ON -DSHAPEJIT_TOOL=OFF -DSHAPEJIT_SANITIZE_THREADS=ON -DSHAPEJIT_UNITY=ON \
-    -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1
-  cmake --build build/threads --parallel "$jobs" --target shapejit_tests
-}
-
+# This build is also the test of add_subdirectory.
 test_threads() {
-  build_for_threads
-  step "The engine's, the cache's and the groups' tests under ThreadSanitizer"
+  step "Building an outside project that holds shapejit into build/vendored/"
+  cmake_source=tests/outside configure build/vendored "${sanitized[@]}" -DHOST_VENDORS=ON "$host_spdlog" \
+    -DSHAPEJIT_SANITIZE_THREADS=ON -DCMAKE_CXX_FLAGS=-fsanitize=thread
+  cmake --build build/vendored --parallel "$jobs" --target host shapejit_tests
+  step "That project, and the engine's, the cache's and the groups' tests, under ThreadSanitizer"
   # It cannot start under some kernels' address randomisation.
   local fixed=(setarch -R)
   setarch -R true 2>/dev/null || fixed=()
-  CUDA_VISIBLE_DEVICES=-1 TSAN_OPTIONS=halt_on_error=1 "${fixed[@]}" build/threads/tests/shapejit_tests --gtest_brief=1 \
-    --gtest_filter='-*/gpu:*OnGpu*:Deployed*'
+  export CUDA_VISIBLE_DEVICES=-1 TSAN_OPTIONS=halt_on_error=1:log_path=stdout # some tests capture stderr
+  SHAPEJIT_CACHE_DIR=$scratch/vendored "${fixed[@]}" build/vendored/host
+  "${fixed[@]}" build/vendored/shapejit/tests/shapejit_tests --gtest_brief=1 --gtest_filter='-*/gpu:*OnGpu*:Deployed*'
 }
 
 lint() {
@@ -47,7 +68,12 @@ lint() {
 
 build_release() {
   step "Building into build/"
-  configure build -DSHAPEJIT_PYTHON=ON -DSHAPEJIT_TESTS=ON
+  local first=()
+  if [[ ! -f build/CMakeCache.txt ]]; then
+    echo "In large units, which is faster from scratch. Before editing sources, run: cmake -B build -DSHAPEJIT_UNITY=OFF"
+    first=(-DSHAPEJIT_UNITY=ON)
+  fi
+  configure build -DSHAPEJIT_PYTHON=ON -DSHAPEJIT_TESTS=ON "${first[@]}"
   cmake --build build --parallel "$jobs" --target shapejit_cli _native examples/all
 }
 
@@ -70,7 +96,7 @@ test_sanitized() {
   mkdir "$SHAPEJIT_TEST_FOLDER"
   # shellcheck disable=SC2016
   seq 0 $((GTEST_TOTAL_SHARDS - 1)) | xargs -P "$jobs" -I{} bash -c \
-    'log=$(GTEST_SHARD_INDEX={} "$0" --gtest_brief=1 2>&1) || { echo "$log"; exit 1; }; grep "^\[" <<<"$log"' \
+    'log=$(GTEST_SHARD_INDEX={} "$0" --gtest_brief=1 2>&1) || { grep -vE "Skipped$|^needs a GPU$" <<<"$log"; exit 1; }; grep "^\[" <<<"$log"' \
     build/sanitize/tests/shapejit_tests
 }
 
@@ -84,7 +110,10 @@ test_on_gpu() {
 test_python() {
   step "Python tests"
   PYTHONPATH=$PWD/build/python pytest -q
+  tools/test_transformers.sh
 }
+
+test_installing() { tools/test_installing.sh "-DCMAKE_CXX_COMPILER=$second_compiler" "$host_spdlog"; }
 
 tidy() {
   step "clang-tidy"
@@ -96,6 +125,12 @@ timed() {
   time ("$1")
 }
 
+set_up_tests() {
+  set_up libgtest-dev libgmock-dev python3-dev shellcheck git ca-certificates libopenmpi-dev openmpi-bin
+  choose_second_compiler
+  fetch_other_spdlog
+}
+
 # Runs two steps at once, since few keep every core busy. The second's output comes last. They form a pipeline because
 # background jobs would outlive Ctrl-C.
 together() {
@@ -103,11 +138,21 @@ together() {
   show_held_output
 }
 
-set_up libgtest-dev libgmock-dev python3-dev shellcheck git ca-certificates
+set_up_tests
+if (($#)); then
+  for name in "$@"; do
+    if ! declare -F "$name" >/dev/null; then
+      echo "tools/test.sh has no step '$name'; its last lines name them all." >&2
+      exit 2
+    fi
+    timed "$name"
+  done
+  exit
+fi
 together install_test_packages build_sanitized
 together lint build_release
 together quick_start_twice test_sanitized
 together test_python test_threads
-timed tidy
+together test_installing tidy
 if has_gpu; then timed test_on_gpu; fi
 step "All passed in $SECONDS s"
