@@ -51,7 +51,8 @@ TEST(Upkeep, OnlyOurOwnFilesAreEverRemoved) {
                                folder / "sm_90" / "inner" / name};
   for (const fs::path& file : theirs) std::ofstream(file) << "precious";
   fs::create_directory_symlink(elsewhere.parent_path(), folder / "sm_80");
-  fs::create_symlink(theirs[0], theirs.emplace_back(folder / "sm_90" / name));
+  theirs.push_back(folder / "sm_90" / name);
+  fs::create_symlink(theirs.front(), theirs.back());
 
   stderr_of([&] {
     build_in(folder, 2);
