@@ -10,7 +10,7 @@ import torch
 CALLS = 12
 
 
-def measure(ranks: Sequence[Callable[[int], Any]]) -> tuple[float, list[Any]]:
+def measure(ranks: Sequence[Callable[[int], Any]], calls: int = CALLS) -> tuple[float, list[Any]]:
     """Run each rank's call, which is given its number, on a stream of its own and all at once.
 
     Returns the microseconds per call until the last rank is done, and each rank's last result.
@@ -34,7 +34,7 @@ def measure(ranks: Sequence[Callable[[int], Any]]) -> tuple[float, list[Any]]:
     results: list[Any] = [None] * len(ranks)
     for rank, call in enumerate(ranks):
         with torch.cuda.graph(graphs[rank], stream=streams[rank]):
-            for number in range(CALLS):
+            for number in range(calls):
                 results[rank] = call(number)
     times = []
     for _ in range(7):
@@ -45,5 +45,5 @@ def measure(ranks: Sequence[Callable[[int], Any]]) -> tuple[float, list[Any]]:
         for end, stream in zip(ends, streams, strict=True):
             end.record(stream)
         torch.cuda.synchronize()
-        times.append(max(start.elapsed_time(end) for end in ends) * 1e3 / CALLS)
+        times.append(max(start.elapsed_time(end) for end in ends) * 1e3 / calls)
     return statistics.median(times), results
