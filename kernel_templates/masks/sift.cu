@@ -100,10 +100,15 @@ __device__ __forceinline__ bool is_suppressed(Rivals& rivals, const Packed& bits
   area = sizes.area;
   if (!__syncthreads_or(place >= 0)) return false;
 
+  // Masks of few segments would leave warps idle, so teams of warps share out the rivals.
+  const u32 warps_in_team = bits.segments() == 0 ? kWarps : least<u32>(bits.segments(), kWarps);
+  const u32 teams = kWarps / warps_in_team;
+  const u32 team = teams == 1 ? 0 : threadIdx.x / 32 / warps_in_team;
 #pragma unroll 1
-  for (u32 rival = 0; rival < rivals.count; rival += kRivalsAtOnce) {
+  for (u32 rival = team * kRivalsAtOnce; team < teams && rival < rivals.count; rival += teams * kRivalsAtOnce) {
 #pragma unroll 1
-    for (u32 segment = threadIdx.x / 32; segment < bits.segments(); segment += kSegmentsAtOnce * kWarps)
+    for (u32 segment = threadIdx.x / 32 - team * warps_in_team; segment < bits.segments();
+         segment += kSegmentsAtOnce * kWarps)
       count_shared(rivals, bits, mask, rival, segment);
   }
   __syncthreads();
