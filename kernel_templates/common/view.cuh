@@ -42,10 +42,13 @@ struct Array3 {
   __device__ __forceinline__ u64 units() const { return size(0) * size(1) * (size(2) / kUnitElements); }
 
   // Units are numbered in row-major order.
-  __device__ __forceinline__ Unit* unit(Index index) const {
+  template <class Number>
+  __device__ __forceinline__ Unit* unit(Number number) const {
+    using Place = typename Choose<sizeof(Number) == 4, u32, Index>::type;
+    const auto index = static_cast<Place>(number);
     if constexpr (Layout == abi::kDense) return static_cast<Unit*>(view.data) + index;
-    const auto per_row = static_cast<Index>(size(2) / kUnitElements);
-    const auto rows = static_cast<Index>(size(1));
+    const auto per_row = static_cast<Place>(size(2) / kUnitElements);
+    const auto rows = static_cast<Place>(size(1));
     return reinterpret_cast<Unit*>(at(index / per_row / rows, index / per_row % rows, index % per_row * kUnitElements));
   }
 

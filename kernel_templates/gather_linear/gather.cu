@@ -1,4 +1,4 @@
-// All-gathers one piece of every rank's x [B, 1, H] into the dense concatenation [B, R, H]. The first blocks send,
+// All-gathers one piece of every rank's x [B, 1, H] into the concatenation [B, R, H]. The first blocks send,
 // and all blocks then copy out of the slots. If the group fails they write NaN, which the product passes on. Bound by
 // the link's bandwidth.
 //
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads)
   for (u32 i = blockIdx.x * kThreads + threadIdx.x; i < units; i += gridDim.x * kThreads) {
     const u64 row = (first_unit + i) / units_per_row;
     const u64 column = (first_unit + i) % units_per_row;
-    Unit* joined_row = static_cast<Unit*>(joined.data) + row * kRanks * units_per_row;
+    Unit* joined_row = static_cast<Unit*>(joined.data) + row * (joined.stride[0] / Shard::kUnitElements);
     copy_units<Unit, u32>(
         [&](u32 rank) { return joined_row + rank * units_per_row + column; },
         [&](u32 rank) { return arrived ? reinterpret_cast<const Unit*>(exchange.received(rank)) + i : &not_numbers; },

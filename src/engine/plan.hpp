@@ -69,6 +69,7 @@ struct MatmulStep {
   std::optional<Field> bias;
   Field workspace;
   std::size_t workspace_bytes;
+  std::int64_t size_unit = 1;  // every size but the batch is rounded up to a multiple of this
 };
 
 using Step = std::variant<KernelStep, MatmulStep>;

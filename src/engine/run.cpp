@@ -70,11 +70,12 @@ struct Venue {
 }
 
 [[gnu::noinline]] void run_matmul(const MatmulStep& step, Context& context, Stream stream, void* frame) {
-  const auto matrix = [frame](Field field) {
+  const auto padded = [unit = step.size_unit](std::int64_t size) { return (size + unit - 1) / unit * unit; };
+  const auto matrix = [&](Field field) {
     const auto& view = field_of<abi::View>(frame, field);
     return Matrix{.data = view.data,
-                  .rows = view.size[0],
-                  .columns = view.size[1] * view.size[2],
+                  .rows = field == step.weight ? padded(view.size[0]) : view.size[0],
+                  .columns = padded(view.size[1] * view.size[2]),
                   .row_stride = view.stride[0],
                   .column_stride = view.stride[2]};
   };

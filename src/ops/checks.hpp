@@ -60,8 +60,4 @@ inline abi::View make_view(void* data, const std::array<std::int64_t, 3>& sizes,
   return view;
 }
 
-inline abi::View contiguous_view(void* data, const std::array<std::int64_t, 3>& sizes) {
-  return {.data = data, .size = {sizes[0], sizes[1], sizes[2]}, .stride = {sizes[1] * sizes[2], sizes[2], 1}};
-}
-
 }  // namespace shapejit::detail

@@ -213,3 +213,14 @@ def test_model_sized_shapes(shape, dtype):
     got, expected = shapejit.gather_linear(x, weight, bias), reference(x, weight, bias)
     # A long f32 sum loses more than one rounding, though far less than TF32's 3e-4.
     assert (got.double() - expected).norm() <= max(TOLERANCE[dtype], 3e-6) * expected.norm()
+
+
+# Large enough that the operands are copied into rows that start on 16 bytes.
+@pytest.mark.parametrize(("width", "outputs"), [(1001, 1051), (1024, 1027), (1001, 1056)])
+def test_large_products_of_odd_sizes(device, width, outputs):
+    x, weight, bias = (
+        torch.randint(-2, 3, sizes, device=device).half()
+        for sizes in [(2, 65, width), (outputs, 2 * width), (outputs + 1,)]
+    )
+    expected = torch.cat(list(x), -1).float() @ weight.float().T + bias[1:]
+    assert torch.equal(shapejit.gather_linear(x, weight, bias[1:]), expected.half())

@@ -59,7 +59,7 @@ class Builder {
       x_ = pack(x_, offsetof(Frame, packed_x));
     }
     if (!problem_.weight_is_matrix) weight_ = pack(weight_, offsetof(Frame, packed_weight));
-    if (!problem_.bias_is_vector) bias_ = pack(bias_, offsetof(Frame, packed_bias));
+    if (problem_.bias && !problem_.bias_is_vector) bias_ = pack(bias_, offsetof(Frame, packed_bias));
     plan_.scratch.push_back({offsetof(Frame, library_workspace), {.factor = kLibraryWorkspaceBytes}});
     into_out(problem_.out_overlaps || !problem_.out_is_matrix, [&](const Operand& out) {
       plan_.steps.emplace_back(MatmulStep{.dtype = problem_.dtype,
@@ -68,7 +68,8 @@ class Builder {
                                           .weight = weight_.field,
                                           .bias = problem_.bias ? std::optional(bias_.field) : std::nullopt,
                                           .workspace = offsetof(Frame, library_workspace),
-                                          .workspace_bytes = kLibraryWorkspaceBytes});
+                                          .workspace_bytes = kLibraryWorkspaceBytes,
+                                          .size_unit = problem_.padded ? kPadElements : 1});
     });
     return std::move(plan_);
   }
@@ -83,16 +84,20 @@ class Builder {
   [[nodiscard]] bool grouped() const { return problem_.ranks > 1; }
   [[nodiscard]] std::int64_t element_bytes() const { return size_of(problem_.dtype); }
 
-  // A contiguous array in workspace. Its rows are whole chunks if those of `like` are.
+  // An array in workspace. It is dense if the rows of `like` are whole chunks, and else may have gaps between rows.
   Operand scratch(Field field, const Operand& like) {
     const Operand made{field, like.size, like.layout == abi::kStrided ? abi::kStrided : abi::kDense};
-    plan_.scratch.push_back({field + offsetof(abi::View, data), made.elements(element_bytes())});
+    // What the padding's rows of weights hold reaches only outputs that are dropped.
+    const std::int64_t rows = problem_.padded && field == offsetof(Frame, packed_weight) ? kPadElements : 1;
+    const Amount row_bytes =
+        Amount{.factor = rows * element_bytes()}.times(abi::kDynamic, field + offsetof(abi::View, stride));
+    plan_.scratch.push_back({field + offsetof(abi::View, data), made.along(0, row_bytes, rows)});
     return made;
   }
 
   Operand pack(const Operand& from, Field field) {
     const Operand to = scratch(field, from);
-    copy(to, from);
+    copy(to, from, problem_.padded);
     return to;
   }
 
@@ -113,7 +118,7 @@ class Builder {
     return array.along(0, {.factor = (row + per_block - 1) / per_block}, std::max<std::int64_t>(per_block / row, 1));
   }
 
-  void copy(const Operand& to, const Operand& from) {
+  void copy(const Operand& to, const Operand& from, bool clears_gaps = false) {
     plan_.steps.emplace_back(
         KernelStep{.spec = built_in_spec("gather_linear/copy", {{"T", problem_.dtype},
                                                                 {"kSize0", from.size[0]},
@@ -121,6 +126,7 @@ class Builder {
                                                                 {"kSize2", from.size[2]},
                                                                 {"kToLayout", to.layout},
                                                                 {"kFromLayout", from.layout},
+                                                                {"kClearsGaps", clears_gaps},
                                                                 {"kThreads", kCopyThreads},
                                                                 {"kUnitsPerThread", kCopyUnitsPerThread}}),
                    .blocks = copy_blocks(from, kCopyUnitsPerThread),

@@ -52,6 +52,8 @@ void check_tensors(const GatherLinear& call) {
   check_writable_matrix(kName, {"out", call.out});
 }
 
+constexpr std::int64_t kChunkBytes = 16;
+
 void fill_frame(Frame& frame, const GatherLinear& call, const Team& team, const Sizes& sizes) {
   const auto [r, b, h, k] = sizes;
   const Dims& x = call.x.strides();
@@ -63,10 +65,14 @@ void fill_frame(Frame& frame, const GatherLinear& call, const Team& team, const 
   frame.bias =
       make_view(call.bias ? call.bias->data() : nullptr, {1, 1, k}, {0, 0, call.bias ? call.bias->strides()[0] : 1});
   frame.out = make_view(call.out.data(), {b, 1, k}, {out[0], 0, out[1]});
-  frame.packed_x = contiguous_view(nullptr, {b, r, h});
-  frame.packed_weight = contiguous_view(nullptr, {k, r, h});
-  frame.packed_bias = contiguous_view(nullptr, {1, 1, k});
-  frame.packed_out = contiguous_view(nullptr, {b, 1, k});
+  const std::int64_t in_chunk = kChunkBytes / size_of(call.x.dtype());
+  const auto packed = [in_chunk](std::int64_t rows, std::int64_t shards, std::int64_t width) {
+    return abi::View{nullptr, {rows, shards, width}, {(shards * width + in_chunk - 1) & -in_chunk, width, 1}};
+  };
+  frame.packed_x = packed(b, r, h);
+  frame.packed_weight = packed(k, r, h);
+  frame.packed_bias = packed(1, 1, k);
+  frame.packed_out = packed(b, 1, k);
 }
 
 // Whether the last two axes act as one, and the result is a matrix that cuBLASLt takes.
@@ -79,6 +85,31 @@ bool is_matrix(const abi::View& view, bool may_be_column_major) {
   return may_be_column_major && view.stride[0] == 1 && view.stride[2] >= view.size[0];
 }
 
+// Whether each row, or each column, of a matrix of 16-bit elements starts on a chunk.
+bool starts_on_chunks(const abi::View& matrix) {
+  const std::int64_t pitch = matrix.stride[2] == 1 ? matrix.stride[0] : matrix.stride[2];
+  return (reinterpret_cast<std::intptr_t>(matrix.data) | 2 * pitch) % kChunkBytes == 0;
+}
+
+// cuBLASLt's fast 16-bit kernels need that of every operand, and sizes that are whole chunks. They are several times
+// faster than its others, so a large product is worth padded copies of the operands that fall short.
+[[gnu::noinline]] void pad_if_worthwhile(Problem& problem, const Frame& frame) {
+  constexpr double kLeastTerms = 0x1p28;
+  constexpr std::int64_t kLeastDepthForOut = 256;
+  const std::int64_t depth = problem.r * problem.h;
+  const bool whole_depth = depth % kPadElements == 0;
+  const bool whole_k = problem.k % kPadElements == 0;
+  const bool out_fits = whole_k && starts_on_chunks(frame.out);
+  const double terms = static_cast<double>(problem.batch) * static_cast<double>(problem.k * depth);
+  if (terms < kLeastTerms || (!out_fits && depth < kLeastDepthForOut) || (!whole_depth && problem.ranks > 1)) return;
+  problem.padded = !whole_depth || !whole_k;
+  problem.x_is_matrix = problem.x_is_matrix && whole_depth && starts_on_chunks(frame.x);
+  problem.weight_is_matrix = problem.weight_is_matrix && !problem.padded && starts_on_chunks(frame.weight);
+  problem.bias_is_vector =
+      problem.bias_is_vector && whole_k && reinterpret_cast<std::intptr_t>(frame.bias.data) % kChunkBytes == 0;
+  problem.out_is_matrix = problem.out_is_matrix && out_fits;
+}
+
 }  // namespace
 
 [[gnu::flatten, gnu::hot]] Problem make_problem(const GatherLinear& call, const Team& team, Frame& frame) {
@@ -88,26 +119,28 @@ bool is_matrix(const abi::View& view, bool may_be_column_major) {
 
   const DType dtype = call.x.dtype();
   const auto layout = [dtype](const abi::View& view) { return static_cast<std::uint8_t>(layout_of(view, dtype)); };
-  return {.r = sizes.r,
-          .h = sizes.h,
-          .k = sizes.k,
-          .batch = sizes.b <= kLargestExactBatch
-                       ? sizes.b
-                       : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(sizes.b))),
-          .ranks = team.ranks,
-          .dtype = dtype,
-          .x_layout = layout(frame.x),
-          .weight_layout = layout(frame.weight),
-          .out_layout = layout(frame.out),
-          .bias = call.bias.has_value(),
-          .one_piece = team.ranks == 1 || sizes.b * sizes.h * size_of(dtype) <= team.slot_bytes,
-          .out_overlaps = may_overlap(call.out, call.x) || may_overlap(call.out, call.weight) ||
-                          (call.bias && may_overlap(call.out, *call.bias)),
-          .x_is_matrix = is_matrix(frame.x, false),
-          .weight_is_matrix = is_matrix(frame.weight, true),
-          .bias_is_vector = frame.bias.stride[2] == 1,
-          .out_is_matrix = is_matrix(frame.out, false),
-          .unused = false};
+  Problem problem{.r = sizes.r,
+                  .h = sizes.h,
+                  .k = sizes.k,
+                  .batch = sizes.b <= kLargestExactBatch
+                               ? sizes.b
+                               : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(sizes.b))),
+                  .ranks = team.ranks,
+                  .dtype = dtype,
+                  .x_layout = layout(frame.x),
+                  .weight_layout = layout(frame.weight),
+                  .out_layout = layout(frame.out),
+                  .bias = call.bias.has_value(),
+                  .one_piece = team.ranks == 1 || sizes.b * sizes.h * size_of(dtype) <= team.slot_bytes,
+                  .out_overlaps = may_overlap(call.out, call.x) || may_overlap(call.out, call.weight) ||
+                                  (call.bias && may_overlap(call.out, *call.bias)),
+                  .x_is_matrix = is_matrix(frame.x, false),
+                  .weight_is_matrix = is_matrix(frame.weight, true),
+                  .bias_is_vector = frame.bias.stride[2] == 1,
+                  .out_is_matrix = is_matrix(frame.out, false),
+                  .padded = false};
+  if (sizes.b > 2 * kLargestExactBatch && dtype != DType::f32) pad_if_worthwhile(problem, frame);
+  return problem;
 }
 
 }  // namespace shapejit::detail::linear

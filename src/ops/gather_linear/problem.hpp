@@ -11,6 +11,8 @@ namespace shapejit::detail::linear {
 // Larger batches change from call to call, so their kernels take the batch at launch.
 inline constexpr std::int64_t kLargestExactBatch = 32;
 
+inline constexpr std::int64_t kPadElements = 8;
+
 // All that changes the plan.
 struct Problem {
   std::int64_t r, h, k;
@@ -21,15 +23,15 @@ struct Problem {
   bool bias;
   bool one_piece;     // a rank's x fits its slot in the heap
   bool out_overlaps;  // it may share memory with an input
-  bool x_is_matrix;   // x is already the concatenation, as cuBLASLt can take it; likewise the next three
+  bool x_is_matrix;   // x is already the concatenation, and cuBLASLt should take it in place; likewise the next three
   bool weight_is_matrix;
   bool bias_is_vector;
   bool out_is_matrix;
-  bool unused;  // fills what would be padding
+  bool padded;  // cuBLASLt gets the sum's length and K rounded up to kPadElements
 };
 
 // x is [B, R, H], or [B, 1, H] in a group; weight is [K, R, H]; bias is [1, 1, K]; out is [B, 1, K]. The packed ones
-// are contiguous stand-ins in workspace, for plans that need them; packed_x is always [B, R, H].
+// are stand-ins in workspace with rows padded to 16 bytes, for plans that need them; packed_x is always [B, R, H].
 struct Frame {
   abi::View x, weight, bias, out;
   abi::View packed_x, packed_weight, packed_bias, packed_out;

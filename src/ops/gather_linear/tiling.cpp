@@ -91,14 +91,24 @@ Tiling generic_tiling(DType dtype) {
 
 bool prefers_library(const Problem& problem) {
   const std::int64_t depth = problem.r * problem.h;
+  const auto batch = static_cast<double>(problem.batch);
   const auto weight_bytes = static_cast<double>(problem.k * depth * size_of(problem.dtype));
+  const bool large_batch = problem.batch > kLargestExactBatch;
   // Beyond this much arithmetic, a second launch costs less than our kernel's rereading of its operands.
-  if (problem.batch > kLargestExactBatch) return static_cast<double>(problem.batch) * weight_bytes > 0x1p29;
-  if (problem.ranks > 1 || !problem.weight_is_matrix) return false;
-  // Our blocks do not share a sum, so a few long rows leave most of the GPU idle.
-  const bool few_long_rows = depth > 16384 && problem.k <= 512 && problem.dtype != DType::f32;
-  const bool slow_to_stream = problem.weight_layout == abi::kStrided && weight_bytes > 0x1p22;
-  return few_long_rows || slow_to_stream || (problem.batch > 16 && weight_bytes > 0x1p26);
+  if (large_batch && batch * weight_bytes > 0x1p29) return true;
+  if (problem.ranks > 1 || !(large_batch || problem.weight_is_matrix)) return false;
+
+  // Adding up an output across lanes and warps costs our kernel as much as some hundreds of terms.
+  const bool f32 = problem.dtype == DType::f32;
+  const double terms = batch * static_cast<double>(problem.k) * static_cast<double>(depth + (f32 ? 512 : 256));
+  const bool strided = problem.x_layout == abi::kStrided || problem.weight_layout == abi::kStrided;
+  if (large_batch && terms > (f32 && strided ? 0x1p26 : 0x1p28)) return true;
+  // Our blocks do not share a sum, so a few long rows leave most of the GPU idle. Sooner, if they load by the element.
+  if (!f32 && depth > 16384 && problem.k <= 512) return true;
+  if (large_batch) return !f32 && strided && depth > 1500 && problem.k >= 64;
+  if (!f32 && strided && depth > 4096 && problem.batch >= 8) return true;
+  if (strided) return weight_bytes > (problem.weight_layout == abi::kStrided ? 0x1p22 : 0x1p24);
+  return problem.batch > 16 && weight_bytes > 0x1p26;
 }
 
 }  // namespace shapejit::detail::linear
