@@ -10,6 +10,7 @@ scratch=$(mktemp -d)
 show_held_output() { [[ ! -f $scratch/held ]] || { cat "$scratch/held" && rm "$scratch/held"; }; }
 trap 'show_held_output; rm -rf "$scratch"' EXIT
 export PATH=$venv/bin:$PATH SHAPEJIT_CACHE_DIR=$scratch/cache
+unset PYTHONDONTWRITEBYTECODE # dozens of processes import PyTorch, which pip is told not to compile
 
 install_test_packages() { install_python_packages -r tools/requirements-test.txt; }
 
