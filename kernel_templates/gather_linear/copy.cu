@@ -2,7 +2,7 @@
 // each where both layouts allow. Bound by memory bandwidth.
 //
 // Constants: T, kSize0, kSize1, kSize2, kToLayout, kFromLayout (both strided or neither), kThreads, kUnitsPerThread;
-// kClearsGaps: whether to put zeros between the rows of `to`, which are contiguous.
+// kPacks: `from` is strided, and `to` is workspace whose rows are to be padded with zeros to whole chunks.
 #include "shapejit/common/order.cuh"
 #include "shapejit/common/view.cuh"
 
@@ -21,19 +21,39 @@ __device__ __forceinline__ void copy_all(const To& to, const From& from) {
   }
 }
 
-__device__ __forceinline__ void clear_gaps(const To& to) {
+// A thread gathers each chunk of a row of `to`, so it divides once for the chunk and not once for each element.
+template <class Index>
+__device__ __forceinline__ void pack_all(const To& to, const From& from) {
+  using Bits = Choose<sizeof(T) == 4, u32, unsigned short>::type;
+  const auto width = static_cast<Index>(from.size(2));
+  const auto per_row = static_cast<Index>(ceil_div<i64>(from.size(1) * from.size(2), kChunkElements<T>));
+  const auto chunks = static_cast<Index>(from.size(0)) * per_row;
 #pragma unroll 1
-  for (i64 row = blockIdx.x * kThreads + threadIdx.x; row < to.size(0); row += gridDim.x * kThreads) {
-#pragma unroll 1
-    for (i64 column = to.size(1) * to.size(2); column < to.stride(0); ++column) *to.at(row, 0, column) = T{};
+  for (Index i = blockIdx.x * kThreads + threadIdx.x; i < chunks; i += gridDim.x * kThreads) {
+    Index shard = i % per_row * kChunkElements<T> / width;
+    Index column = i % per_row * kChunkElements<T> % width;
+    const T* source = from.at(i / per_row, shard, column);
+    Bits values[kChunkElements<T>];
+#pragma unroll
+    for (Bits& value : values) {
+      value = shard < static_cast<Index>(from.size(1)) ? *reinterpret_cast<const Bits*>(source) : 0;
+      const bool last = ++column == width;
+      source += last ? from.stride(1) - (from.size(2) - 1) * from.stride(2) : from.stride(2);
+      shard += last ? 1 : 0;
+      column = last ? 0 : column;
+    }
+    static_cast<Chunk*>(to.view.data)[i] = bit_cast<Chunk>(values);
   }
 }
 
 __global__ void __launch_bounds__(kThreads) copy(const To to, const From from) {
   wait_for_predecessor();
   admit_successor();
-  if (kClearsGaps) clear_gaps(to);
   // Dividing 64-bit numbers would take longer than the copy.
-  if (sizeof(From::Index) == 4 || from.units() < 1U << 31) return copy_all<u32>(to, from);
-  copy_all<u64>(to, from);
+  const bool few = sizeof(From::Index) == 4 || from.units() < 1U << 31;
+  if constexpr (kPacks) {
+    few ? pack_all<u32>(to, from) : pack_all<u64>(to, from);
+  } else {
+    few ? copy_all<u32>(to, from) : copy_all<u64>(to, from);
+  }
 }

@@ -97,7 +97,7 @@ class Builder {
 
   Operand pack(const Operand& from, Field field) {
     const Operand to = scratch(field, from);
-    copy(to, from, problem_.padded);
+    copy(to, from, from.layout == abi::kStrided);
     return to;
   }
 
@@ -118,7 +118,7 @@ class Builder {
     return array.along(0, {.factor = (row + per_block - 1) / per_block}, std::max<std::int64_t>(per_block / row, 1));
   }
 
-  void copy(const Operand& to, const Operand& from, bool clears_gaps = false) {
+  void copy(const Operand& to, const Operand& from, bool packs = false) {
     plan_.steps.emplace_back(
         KernelStep{.spec = built_in_spec("gather_linear/copy", {{"T", problem_.dtype},
                                                                 {"kSize0", from.size[0]},
@@ -126,10 +126,10 @@ class Builder {
                                                                 {"kSize2", from.size[2]},
                                                                 {"kToLayout", to.layout},
                                                                 {"kFromLayout", from.layout},
-                                                                {"kClearsGaps", clears_gaps},
+                                                                {"kPacks", packs},
                                                                 {"kThreads", kCopyThreads},
                                                                 {"kUnitsPerThread", kCopyUnitsPerThread}}),
-                   .blocks = copy_blocks(from, kCopyUnitsPerThread),
+                   .blocks = copy_blocks(from, packs ? 16 / element_bytes() : kCopyUnitsPerThread),
                    .threads = kCopyThreads,
                    .arguments = {to.field, from.field}});
   }

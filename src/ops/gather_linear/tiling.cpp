@@ -105,7 +105,7 @@ bool prefers_library(const Problem& problem) {
   if (large_batch && terms > (f32 && strided ? 0x1p26 : 0x1p28)) return true;
   // Our blocks do not share a sum, so a few long rows leave most of the GPU idle. Sooner, if they load by the element.
   if (!f32 && depth > 16384 && problem.k <= 512) return true;
-  if (large_batch) return !f32 && strided && depth > 1500 && problem.k >= 64;
+  if (large_batch) return !f32 && strided && depth > 1500 && problem.k >= 32;
   if (!f32 && strided && depth > 4096 && problem.batch >= 8) return true;
   if (strided) return weight_bytes > (problem.weight_layout == abi::kStrided ? 0x1p22 : 0x1p24);
   return problem.batch > 16 && weight_bytes > 0x1p26;

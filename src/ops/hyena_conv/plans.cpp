@@ -16,7 +16,7 @@ std::vector<Plan> window_candidates(const Problem& problem) {
   std::vector<Plan> candidates;
   const int halo = 1 << problem.bits;
   if (problem.dtype != DType::f32 && halo >= kLeastToeplitzHalo) candidates.push_back(window_plan(problem, "toeplitz"));
-  if (halo <= kMostDirectHalo) candidates.push_back(window_plan(problem, "direct"));
+  if (halo <= kMostDirectHalo || problem.dtype == DType::f32) candidates.push_back(window_plan(problem, "direct"));
   candidates.push_back(window_plan(problem, "generic"));
   return candidates;
 }

@@ -132,8 +132,8 @@ Problem make_problem(const HyenaConv& call, int rank, int ranks, Frame& frame) {
 
   // The method sets what crosses ranks, so it depends only on what they all share.
   const std::int64_t reach = std::max<std::int64_t>(frame.filters.length, 1) - 1;
-  const bool windowed =
-      reach <= (dtype == DType::f32 ? kMostDirectHalo : kMostHalo) && reach <= frame.extent.chunk_length;
+  const int most_in_f32 = sizes[2] * ranks <= 1 << (kLeastBlockBits - 1) ? kMostF32Halo : kMostDirectHalo;
+  const bool windowed = reach <= (dtype == DType::f32 ? most_in_f32 : kMostHalo) && reach <= frame.extent.chunk_length;
   const std::int64_t channel_steps = sizes[1] | (windowed ? 0 : ceil_div(sizes[1], ranks));
   Problem problem{
       .ranks = static_cast<std::uint8_t>(ranks),

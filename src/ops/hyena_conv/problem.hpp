@@ -13,8 +13,10 @@ using namespace abi::hyena;
 
 inline constexpr int kLeastBlockBits = 10;
 
-// How far back a window may look: in f32, which has only the direct method, and in the other types.
+// How far back a window may look. f32 has only the direct method, which is slower than a transform beyond the first of
+// these, unless the sequence would fill less than half of the smallest one.
 inline constexpr int kMostDirectHalo = 64;
+inline constexpr int kMostF32Halo = 128;
 inline constexpr int kMostHalo = 256;
 
 // All that changes the plan. Lengths enter only as powers of two, and the numbers of rows not at all.

@@ -45,7 +45,7 @@ Plan window_plan(const Problem& problem, const std::string& name) {
   Plan plan{.name = name, .generic = name == "generic"};
   if (problem.sharded) add_share(problem, plan);
   if (problem.ranks > 1) add_halo(problem, plan);
-  const int halo = !plan.generic ? 1 << problem.bits : problem.dtype == DType::f32 ? kMostDirectHalo : kMostHalo;
+  const int halo = !plan.generic ? 1 << problem.bits : problem.dtype == DType::f32 ? kMostF32Halo : kMostHalo;
   plan.steps.emplace_back(KernelStep{
       .spec = built_in_spec("hyena_conv/window", {{"T", problem.dtype},
                                                   {"H", problem.sharded ? DType::f32 : problem.filter_dtype},

@@ -34,6 +34,9 @@ TEST_P(Hyena, FiltersOnBothSidesOfEverySwitchOfMethodAreRight) {
     EXPECT_TRUE(convolves_right(engine, {.length = 600, .taps = taps}));
   for (const std::int64_t taps : {65, 66})
     EXPECT_TRUE(convolves_right(engine, {.length = 600, .taps = taps, .dtype = DType::f32}));
+  // Short sequences keep the window for longer.
+  for (const std::int64_t taps : {66, 129, 130})
+    EXPECT_TRUE(convolves_right(engine, {.length = 300, .taps = taps, .dtype = DType::f32}));
 }
 
 TEST_P(Hyena, LengthsOnBothSidesOfEverySizeOfTransformAreRight) {
