@@ -23,13 +23,14 @@ abi::u64 shared_word(abi::u64& word) { return std::atomic_ref(word).load(std::me
 struct Watchdog::Watch {
   using Clock = std::chrono::steady_clock;
 
-  // The ranks whose header for the open exchange has not come. NCCL writes them with plain stores.
+  // The ranks whose header has not come, for the open exchange or else for the next: NCCL may report a broken
+  // connection before the device has got that far. It writes the headers with plain stores.
   [[nodiscard, gnu::no_sanitize_thread]] std::vector<std::string> silent_ranks() const {
-    const abi::u64 opened = shared_word(board->opened);
+    const auto awaited = static_cast<abi::u32>(shared_word(board->closed) + 1);
     std::vector<std::string> silent;
-    for (int rank = 0; rank < size; ++rank) {
-      const abi::u64 header = *static_cast<volatile abi::u64*>(&board->headers[rank]);
-      if (header >> 32 != static_cast<abi::u32>(opened)) silent.push_back(std::to_string(rank));
+    for (int peer = 0; peer < size; ++peer) {
+      const abi::u64 header = *static_cast<volatile abi::u64*>(&board->headers[peer]);
+      if (peer != rank && header >> 32 != awaited) silent.push_back(std::to_string(peer));
     }
     return silent;
   }
@@ -78,7 +79,7 @@ struct Watchdog::Watch {
   std::shared_ptr<Communicator> communicator;
   std::shared_ptr<abi::RelayBoard> board;
   Memory buffers;
-  int size;
+  int rank, size;
   Seconds timeout;
   std::mutex mutex{};
   std::condition_variable wake{};
@@ -87,10 +88,11 @@ struct Watchdog::Watch {
 };
 
 Watchdog::Watchdog(std::shared_ptr<Communicator> communicator, std::shared_ptr<abi::RelayBoard> board, Memory buffers,
-                   int size, Seconds timeout)
+                   int rank, int size, Seconds timeout)
     : watch_(new Watch{.communicator = std::move(communicator),
                        .board = std::move(board),
                        .buffers = std::move(buffers),
+                       .rank = rank,
                        .size = size,
                        .timeout = timeout}) {
   std::promise<void> ended;

@@ -14,8 +14,8 @@ namespace shapejit::detail {
 class Watchdog {
  public:
   // It keeps `buffers` for as long as the communicator may touch them.
-  Watchdog(std::shared_ptr<Communicator> communicator, std::shared_ptr<abi::RelayBoard> board, Memory buffers, int size,
-           Seconds timeout);
+  Watchdog(std::shared_ptr<Communicator> communicator, std::shared_ptr<abi::RelayBoard> board, Memory buffers, int rank,
+           int size, Seconds timeout);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
