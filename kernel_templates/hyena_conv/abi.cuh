@@ -77,18 +77,19 @@ SHAPEJIT_BOTH_SIDES int chunk_wanted(int from, int to, u32 chunks, int ranks) {
   return from == to ? 0 : 1;
 }
 
-// Of a rank's samples of the channels that `owner` convolves, how many lie in the tiles before `tile`. Tiles are
-// numbered as if every rank had a full share of channels, and travel without gaps.
-SHAPEJIT_BOTH_SIDES u64 samples_before(const Extent& extent, u32 ranks, u32 owner, u32 tile) {
-  if (tile == 0) return 0;
+// Where a tile starts: in which chunk of which batch row, at which sample of that, and at which channel of a share.
+struct Corner {
+  u32 row, start, channel;
+};
+
+// Of a rank's samples of the channels that `owner` convolves, how many lie in the tiles before the one at `corner`.
+// Tiles are laid out as if every rank had a full share of channels, and travel without gaps.
+SHAPEJIT_BOTH_SIDES u64 samples_before(const Extent& extent, u32 ranks, u32 owner, const Corner& corner) {
   const auto at_most = [](u32 value, u32 most) { return value < most ? value : most; };
   const u32 share = (extent.channels + ranks - 1) / ranks;
   const u32 channels = at_most(extent.channels - at_most(owner * share, extent.channels), share);
-  const u32 across = (share + kTileChannels - 1) / kTileChannels;
-  const u32 along = (extent.chunk_length + kTileSamples - 1) / kTileSamples;
-  const u32 start = tile / across % along * kTileSamples;
-  return (u64{tile / across / along} * extent.chunk_length + start) * channels +
-         u64{at_most(tile % across * kTileChannels, channels)} * at_most(extent.chunk_length - start, kTileSamples);
+  return (u64{corner.row} * extent.chunk_length + corner.start) * channels +
+         at_most(corner.channel, channels) * at_most(extent.chunk_length - corner.start, kTileSamples);
 }
 
 }  // namespace shapejit::abi::hyena

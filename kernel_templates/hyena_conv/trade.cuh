@@ -16,7 +16,8 @@ class Trade {
       : share_{extent.batch, ceil_div<u32>(extent.channels, kRanks), extent.chunks, extent.chunk_length},
         channels_(extent.channels),
         first_(piece.first_byte / kTileBytes),
-        tiles_(piece.bytes / kTileBytes) {}
+        tiles_(piece.bytes / kTileBytes),
+        origin_(first_ == 0 ? Corner{} : corner_of(0)) {}
 
   // Tiles are numbered from the first of this piece.
   __device__ __forceinline__ u32 tiles() const { return tiles_; }
@@ -73,9 +74,15 @@ class Trade {
 
   __device__ __forceinline__ bool whole_quads() const { return kAligned || share_.chunk_length % 4 == 0; }
 
+  __device__ __forceinline__ Corner corner_of(u32 tile) const {
+    const Spot spot(share_, first_ + tile);
+    return {spot.batch * share_.chunks + spot.chunk, spot.start, spot.channel};
+  }
+
   __device__ __forceinline__ Rows in_slot(char* slot, u32 number, int owner, const Spot& spot) const {
     const Extent all{share_.batch, channels_, share_.chunks, share_.chunk_length};
-    const u64 before = samples_before(all, kRanks, owner, first_ + number) - samples_before(all, kRanks, owner, first_);
+    const auto before = static_cast<u32>(samples_before(all, kRanks, owner, corner_of(number)) -
+                                         samples_before(all, kRanks, owner, origin_));
     const i64 pitch = least(spot.samples, kTileSamples);
     return {reinterpret_cast<T*>(slot) + before - (spot.channel * pitch + spot.time), 0, pitch, 1};
   }
@@ -89,6 +96,7 @@ class Trade {
 
   Extent share_;
   u32 channels_, first_, tiles_;
+  Corner origin_;  // of this piece
 };
 
 }  // namespace shapejit

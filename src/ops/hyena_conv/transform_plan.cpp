@@ -6,6 +6,16 @@
 namespace shapejit::detail::hyena {
 namespace {
 
+// Of the tiles that one rank sends to another.
+Corner corner_of(const Extent& extent, abi::u32 ranks, abi::u32 tile) {
+  if (tile == 0) return {};
+  const abi::u32 across = ((extent.channels + ranks - 1) / ranks + kTileChannels - 1) / kTileChannels;
+  const abi::u32 along = (extent.chunk_length + kTileSamples - 1) / kTileSamples;
+  return {.row = tile / across / along,
+          .start = tile / across % along * kTileSamples,
+          .channel = tile % across * kTileChannels};
+}
+
 constexpr int kThreadsPerMultiprocessor = 512;
 
 // Alone, a rank reads the activations and leaves finished rows in workspace. In a group it convolves in place what
@@ -60,10 +70,10 @@ class TransformBuilder {
     const std::int64_t tile_bytes = kTileElements * size_of(problem_.dtype);
     const auto traffic = [towards, tile_bytes, ranks = problem_.ranks](const void* frame, int from, int to,
                                                                        std::int64_t begin, std::int64_t end) {
+      const Extent& extent = static_cast<const Frame*>(frame)->extent;
       const auto before = [&](std::int64_t byte) {
-        return samples_before(static_cast<const Frame*>(frame)->extent, ranks,
-                              static_cast<abi::u32>(towards == Towards::owner ? to : from),
-                              static_cast<abi::u32>(byte / tile_bytes));
+        return samples_before(extent, ranks, static_cast<abi::u32>(towards == Towards::owner ? to : from),
+                              corner_of(extent, ranks, static_cast<abi::u32>(byte / tile_bytes)));
       };
       return static_cast<std::int64_t>(before(end) - before(begin)) * (tile_bytes / kTileElements);
     };
