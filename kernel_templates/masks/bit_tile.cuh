@@ -34,16 +34,18 @@ class BitTile {
     if ((end - begin) % 2 == 1) multiply(even, zero);
   }
 
-  // Calls visit(row, column, sum) for this lane's sums.
+  // Where this lane's sum number `i` is.
+  static __device__ __forceinline__ u32 row_of(u32 i) {
+    return i / 4 / kAcross * 16 + i % 4 / 2 * 8 + threadIdx.x % 32 / 4;
+  }
+  static __device__ __forceinline__ u32 column_of(u32 i) { return i / 4 % kAcross * 8 + threadIdx.x % 4 * 2 + i % 2; }
+
+  // Calls visit(i, sum) for this lane's sums, of which there are 64.
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) const {
-    const u32 lane = threadIdx.x % 32;
+    static_assert(kSums == 64);
 #pragma unroll
-    for (int i = 0; i < kSums; ++i) {
-      const int block = i / 4;
-      visit(block / kAcross * 16 + i % 4 / 2 * 8 + lane / 4, block % kAcross * 8 + lane % 4 * 2 + i % 2,
-            sums_[block][i % 4]);
-    }
+    for (int i = 0; i < kSums; ++i) visit(i, sums_[i / 4][i % 4]);
   }
 
   // `totals` holds kRows * kColumns sums, in the lanes' own order. No sum reaches 2^32, so one atomic adds two.

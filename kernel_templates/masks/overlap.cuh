@@ -38,6 +38,23 @@ __device__ __forceinline__ float iou(u32 shared, u32 area, u32 other_area) {
   return float(shared) / float(either == 0 ? 1 : either);
 }
 
+// Whether `iou` reaches a threshold, without the division. A quotient rounds to the threshold or above if it exceeds
+// the midpoint between that and the float below, which it never equals. Near there the fused remainder is exact.
+class Threshold {
+ public:
+  __device__ __forceinline__ explicit Threshold(float value)
+      : value_(value), half_gap_(value > 0 ? (value - bit_cast<float>(bit_cast<u32>(value) - 1)) / 2 : 1) {}
+
+  __device__ __forceinline__ bool reached(u32 shared, u32 area, u32 other_area) const {
+    const u32 either = area + other_area - shared;
+    const float divisor = float(either == 0 ? 1 : either);
+    return fmaf(-value_, divisor, float(shared)) > -half_gap_ * divisor;
+  }
+
+ private:
+  float value_, half_gap_;
+};
+
 __device__ __forceinline__ i64 last_occluded(const Objects& objects, i64 object) {
   const List& list = objects.last_occluded;
   return list.element == Element::i64 ? entry<i64>(list, object) : entry<int>(list, object);

@@ -60,14 +60,43 @@ __device__ __forceinline__ void read_edges(Edges& edges, const Packed& a, const 
   edges.area[threadIdx.x] = !exists ? 0 : of_a ? a.whole_area(mask) : b.whole_area(mask);
 }
 
-__device__ __noinline__ void judge(const Objects& objects, const Edges& edges, Corner corner, u32 count, u32 row,
-                                   u32 column, u32 shared) {
-  if (corner.row + row >= count || corner.column + column >= count) return;
-  if (!(iou(shared, edges.area[row], edges.area[kTile + column]) >= objects.threshold)) return;
-  const i64 of_row = edges.last_occluded[row];
-  const i64 of_column = edges.last_occluded[kTile + column];
-  if (yields(objects, of_row, of_column)) entry<bool>(objects.suppressed, corner.row + row) = true;
-  if (yields(objects, of_column, of_row)) entry<bool>(objects.suppressed, corner.column + column) = true;
+// The unrolled part only marks the pairs that overlap, without a branch. A loop then sees to those.
+__device__ __forceinline__ void judge(const BitTile& part, const Objects& objects, const Edges& edges, Corner corner,
+                                      Corner own, u32 count) {
+  const Threshold threshold(objects.threshold);
+  u32 overlaps[2] = {};
+  part.for_each([&](int i, u32 shared) {
+    const u32 area = edges.area[own.row + BitTile::row_of(i)];
+    const u32 other_area = edges.area[kTile + own.column + BitTile::column_of(i)];
+    overlaps[i / 32] |= u32{threshold.reached(shared, area, other_area)} << i % 32;
+  });
+#pragma unroll
+  for (u32 half = 0; half < 2; ++half) {
+#pragma unroll 1
+    for (u32 left = overlaps[half]; left != 0; left &= left - 1) {
+      const u32 i = 32 * half + __ffs(left) - 1;
+      const u32 row = own.row + BitTile::row_of(i);
+      const u32 column = own.column + BitTile::column_of(i);
+      const i64 of_row = edges.last_occluded[row];
+      const i64 of_column = edges.last_occluded[kTile + column];
+      // At most one of the two yields.
+      const bool row_yields = yields(objects, of_row, of_column);
+      const u32 loser = row_yields ? corner.row + row : corner.column + column;
+      if ((row_yields | yields(objects, of_column, of_row)) & (loser < count))
+        entry<bool>(objects.suppressed, loser) = true;
+    }
+  }
+}
+
+__device__ __forceinline__ void store_ious(const abi::View& out, const BitTile& part, const Edges& edges, Corner corner,
+                                           Corner own, u32 rows, u32 columns) {
+  part.for_each([&](int i, u32 shared) {
+    const u32 row = own.row + BitTile::row_of(i);
+    const u32 column = own.column + BitTile::column_of(i);
+    if (corner.row + row >= rows || corner.column + column >= columns) return;
+    static_cast<float*>(out.data)[(corner.row + row) * out.stride[0] + (corner.column + column) * out.stride[2]] =
+        iou(shared, edges.area[row], edges.area[kTile + column]);
+  });
 }
 
 __global__ void __launch_bounds__(kThreads, 1) pairs(const abi::View out, const Packed a, const Packed b,
@@ -101,19 +130,10 @@ __global__ void __launch_bounds__(kThreads, 1) pairs(const abi::View out, const 
     if (end - begin < steps && !join_others(part, sums, tile, end - begin, steps)) continue;
     if (!needed) continue;
 
-    part.for_each([&](u32 row_in_part, u32 column_in_part, u32 shared) {
-      const u32 row = own.row + row_in_part;
-      const u32 column = own.column + column_in_part;
-      const u32 area = edges.area[row];
-      const u32 other_area = edges.area[kTile + column];
-      if constexpr (kSuppress) {
-        // Only pairs near or above the threshold are worth a division; the margin covers any rounding.
-        if (float(shared) * 1.001F >= objects.threshold * float(area + other_area - shared) || objects.threshold <= 0)
-          judge(objects, edges, corner, a.count, row, column, shared);
-      } else if (corner.row + row < a.count && corner.column + column < b.count) {
-        static_cast<float*>(out.data)[(corner.row + row) * out.stride[0] + (corner.column + column) * out.stride[2]] =
-            iou(shared, area, other_area);
-      }
-    });
+    if constexpr (kSuppress) {
+      judge(part, objects, edges, corner, own, a.count);
+    } else {
+      store_ious(out, part, edges, corner, own, a.count, b.count);
+    }
   }
 }

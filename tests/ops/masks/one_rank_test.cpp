@@ -82,6 +82,13 @@ TEST_P(Masks, AnIouExactlyAtTheThresholdCounts) {
     EXPECT_THAT(verdicts(each, {{0, 20}, {5, 25}}, {3, 1}, 0.6F), ElementsAre(1, 0));
     EXPECT_THAT(verdicts(each, {{0, 20}, {5, 25}}, {3, 1}, std::nextafter(0.6F, 1.0F)), ElementsAre(0, 0));
     EXPECT_THAT(verdicts(each, {{0, 20}, {0, 20}, {0, 21}}, {3, 1, 4}, 1), ElementsAre(1, 0, 0));
+    for (int either = 2; either <= 60; either += 3) {
+      const int shared = either * 2 / 3;
+      const float iou = static_cast<float>(shared) / static_cast<float>(either);
+      EXPECT_THAT(verdicts(each, {{0, shared}, {0, either}}, {3, 1}, iou), ElementsAre(1, 0)) << either;
+      EXPECT_THAT(verdicts(each, {{0, shared}, {0, either}}, {3, 1}, std::nextafter(iou, 1.0F)), ElementsAre(0, 0))
+          << either;
+    }
   }
 }
 
