@@ -1,4 +1,5 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -25,7 +26,12 @@ GroupOptions group_options(std::optional<int> device, std::optional<std::size_t>
   return options;
 }
 
-Group join(int rank, int size, const nb::callable& all_gather, const GroupOptions& options) {
+// A group's end waits for its kernels, and for NCCL.
+std::shared_ptr<Group> for_python(Group group) {
+  return {new Group(std::move(group)), [](const Group* ended) { without_gil([ended] { delete ended; }); }};
+}
+
+std::shared_ptr<Group> join(int rank, int size, const nb::callable& all_gather, const GroupOptions& options) {
   const AllGather collective = [&](std::span<const std::byte> mine, std::span<std::byte> all) {
     const nb::gil_scoped_acquire held;
     const auto gathered = nb::cast<nb::bytes>(all_gather(nb::bytes(mine.data(), mine.size())));
@@ -35,7 +41,7 @@ Group join(int rank, int size, const nb::callable& all_gather, const GroupOption
     std::memcpy(all.data(), gathered.data(), all.size());
   };
   Engine& target = engine();
-  return without_gil([&] { return Group(target, rank, size, collective, options); });
+  return for_python(without_gil([&] { return Group(target, rank, size, collective, options); }));
 }
 
 }  // namespace
@@ -53,12 +59,16 @@ void define_group(nb::module_& module) {
       .def_static("from_nccl",
                   [](std::uintptr_t communicator, const GroupOptions& options) {
                     Engine& target = engine();
-                    return without_gil(
-                        [&] { return Group::from_nccl(target, std::bit_cast<ncclComm*>(communicator), options); });
+                    return for_python(without_gil(
+                        [&] { return Group::from_nccl(target, std::bit_cast<ncclComm*>(communicator), options); }));
                   })
       .def_static("threads",
                   [](int size, const GroupOptions& options) {
-                    return without_gil([&] { return Group::threads(engine(), size, options); });
+                    std::vector<Group> made = without_gil([&] { return Group::threads(engine(), size, options); });
+                    std::vector<std::shared_ptr<Group>> groups;
+                    groups.reserve(made.size());
+                    for (Group& group : made) groups.push_back(for_python(std::move(group)));
+                    return groups;
                   })
       .def_prop_ro("rank", &Group::rank)
       .def_prop_ro("size", &Group::size)

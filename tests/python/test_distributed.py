@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -93,6 +94,26 @@ def test_any_all_gather_makes_a_group(device):
         groups = list(pool.map(join, range(2)))
     assert [(group.rank, group.size, group.transport) for group in groups] == [(0, 2, "ipc"), (1, 2, "ipc")]
     assert "mapped" in groups[0].transport_reason
+
+
+def test_other_threads_run_while_a_group_ends(device):
+    groups = shapejit.Group.threads(8, heap_bytes=1 << 16, transport="nccl" if device == "cpu" else "ipc")
+    go, ran = threading.Event(), threading.Event()
+    other = threading.Thread(target=lambda: go.wait() and ran.set())
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(60)
+    try:
+        go.set()
+        # Without giving up the GIL, until the other thread waits for it.
+        end = time.monotonic() + 0.2
+        while time.monotonic() < end:
+            pass
+        del groups
+        assert ran.is_set()
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
 
 
 @pytest.mark.parametrize(
