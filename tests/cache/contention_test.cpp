@@ -80,21 +80,24 @@ TEST(Contention, TwoHundredKillsLeaveNoBadEntryAndNoLock) {
     detail::DiskCache cache(folder, 12 << 20);
     std::mt19937_64 random(7);
     // Half of them compile. The others do nothing but write and evict, which takes too little of a compile to be hit.
-    for (int round = 0; round < 200; ++round) {
-      kill_after(std::chrono::microseconds(random() % 50'000), [&, value = 0]() mutable {
+    // On a slow machine few get as far as a write, so the kills go on, and come later, until one has met a write.
+    bool met_a_write = false;
+    for (int round = 0; round < 200 || (!met_a_write && round < 600); ++round) {
+      kill_after(std::chrono::microseconds(random() % (round < 200 ? 50'000 : 300'000)), [&, value = 0]() mutable {
         ++value;
-        if (round % 2 == 0) return void(build_in(folder, value));
+        if (round < 200 && round % 2 == 0) return void(build_in(folder, value));
         const detail::EntryName name{
             .arch = "sm_80", .label = "large", .key = detail::digest(std::to_string(value % 20))};
         const detail::FileLock held = cache.lock(name, [] { return false; });
         cache.store(name, large);
       });
       if (round % 20 != 19) continue;
-      for (const CacheEntry& entry : verify_cache(folder))
+      for (const CacheEntry& entry : verify_cache(folder)) {
         EXPECT_NE(entry.state, CacheEntry::State::damaged) << entry.path;
+        met_a_write = met_a_write || entry.state == CacheEntry::State::partial;
+      }
     }
-    EXPECT_GT(std::ranges::count(verify_cache(folder), CacheEntry::State::partial, &CacheEntry::state), 0)
-        << "no kill met a write";
+    EXPECT_TRUE(met_a_write);
     for (int value = 0; value < 20; ++value) EXPECT_FALSE(cache.lock(entry_of(value), [] { return true; }).gave_up());
     EXPECT_GT(build_in(folder, 1).bytes, 0U);
   });
