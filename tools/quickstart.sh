@@ -5,8 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 export SHAPEJIT_CACHE_DIR=${SHAPEJIT_CACHE_DIR:-$PWD/cache/kernels}
 
-# shellcheck disable=SC2119
-set_up
+set_up python3-dev # for the pip install that comes next in the README
 step "Building into build/"
 configure build
 cmake --build build --parallel "$(nproc)" --target shapejit_cli
