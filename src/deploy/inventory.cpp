@@ -1,7 +1,7 @@
 #include "deploy/inventory.hpp"
 
 #include "core/error.hpp"
-#include "engine/group_kernels.hpp"
+#include "engine/built_in.hpp"
 #include "engine/shape_line.hpp"
 #include "engine/winners.hpp"
 

@@ -3,7 +3,7 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "device/cuda/nccl.hpp"
-#include "engine/group_kernels.hpp"
+#include "engine/built_in.hpp"
 #include "engine/state.hpp"
 #include "peer/thread_collective.hpp"
 

@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "engine/built_in.hpp"
 #include "shapejit/kernel.hpp"
 #include "shapejit/operators.hpp"
 

@@ -3,7 +3,7 @@
 
 #include "core/hash.hpp"
 #include "core/nvtx.hpp"
-#include "engine/site.hpp"
+#include "engine/family.hpp"
 
 namespace shapejit::detail {
 

@@ -1,10 +1,11 @@
-// What stands behind the public Engine and Group.
+// What stands behind the public Engine.
 #pragma once
 
 #include <atomic>
 #include <mutex>
 
 #include "device/cuda/current.hpp"
+#include "engine/group_state.hpp"
 #include "engine/site.hpp"
 
 namespace shapejit::detail {
@@ -42,11 +43,6 @@ class EngineState {
   Resources resources_;
   std::mutex new_site_;
   GrowOnlyList<Site> sites_;
-};
-
-struct GroupState {
-  std::shared_ptr<const Function> barrier;
-  std::shared_ptr<Membership> membership;
 };
 
 }  // namespace shapejit::detail

@@ -2,18 +2,18 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "engine/group_state.hpp"
 #include "engine/shape_line.hpp"
-#include "engine/state.hpp"
 #include "engine/template_lines.hpp"
 
 namespace shapejit::detail {
 
 ListedShape listed_shape(const ProblemRef& problem) {
   ListedShape listed{.op = std::string(problem.family->name), .shape = problem.family->shape_of(problem.call)};
-  if (problem.group == nullptr || problem.group->size() == 1) return listed;
-  listed.ranks = problem.group->size();
-  const std::uint32_t slot = problem.group->state().membership->peers().slot_bytes;
-  if (slot != slot_bytes_for(GroupOptions().heap_bytes, listed.ranks))
+  listed.ranks = ranks_of(problem.group);
+  if (listed.ranks == 1) return listed;
+  const std::uint32_t slot = slot_bytes_of(*problem.group);
+  if (slot != slot_bytes_of(GroupOptions(), listed.ranks))
     listed.shape["heap_bytes"] = std::to_string(std::int64_t{2} * listed.ranks * slot);
   return listed;
 }

@@ -145,18 +145,4 @@ std::string release_fingerprint() {
   return text("{}+{}", SHAPEJIT_VERSION, digest(all).substr(0, 16));
 }
 
-KernelSpec barrier_spec(int ranks) { return built_in_spec("group/barrier", {{"kRanks", ranks}}); }
-
-KernelSpec built_in_spec(std::string_view file, std::vector<Constant> constants) {
-  const auto files = template_files();
-  const auto found = std::ranges::find(files, text("shapejit/{}.cu", file), &TemplateFile::name);
-  if (found == files.end()) fail(ErrorKind::unavailable, "this build has no template {}.cu", file);
-  std::string name(file);
-  std::ranges::replace(name, '/', '.');
-  return {.source = std::string(found->text),
-          .entry = std::string(file.substr(file.rfind('/') + 1)),
-          .constants = std::move(constants),
-          .name = name};
-}
-
 }  // namespace shapejit::detail

@@ -36,12 +36,6 @@ std::string key_for(const Program& program, Arch arch);
 // Changes with the release and with any built-in template.
 std::string release_fingerprint();
 
-// The spec of a file of kernel_templates/, whose entry is named like the file.
-KernelSpec built_in_spec(std::string_view file, std::vector<Constant> constants);
-
-// Of the kernel that a group of this size needs for itself.
-KernelSpec barrier_spec(int ranks);
-
 // The expression for the address of the entry's parameter codes.
 std::string signature_expression(const Program& program);
 

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <set>
 
+#include "engine/built_in.hpp"
 #include "jit/compilers.hpp"
 #include "support/backends.hpp"
 
@@ -69,7 +70,7 @@ TEST(ProgramKey, KnowsWhichHeaderHasWhichText) {
 }
 
 TEST(Program, HoldsOnlyTheBuiltInHeadersThatItReaches) {
-  const auto headers = make_program(detail::built_in_spec("group/barrier", {{"kRanks", 2}}), kHopper).headers;
+  const auto headers = make_program(detail::barrier_spec(2), kHopper).headers;
   EXPECT_TRUE(headers.contains("shapejit/common/abi.cuh"));
   EXPECT_FALSE(headers.contains("shapejit/common/mma.cuh"));
 }

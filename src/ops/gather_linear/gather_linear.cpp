@@ -1,7 +1,7 @@
 #include "shapejit/gather_linear.hpp"
 
+#include "engine/group_state.hpp"
 #include "engine/run.hpp"
-#include "engine/state.hpp"
 #include "ops/gather_linear/operator.hpp"
 #include "ops/gather_linear/problem.hpp"
 
@@ -11,10 +11,8 @@ namespace shapejit {
   using namespace detail;
   as_collective(call.group, stream, [&] {
     linear::Team team;
-    if (call.group != nullptr) {
-      const Membership& group = *call.group->state().membership;
-      team = {.grouped = true, .ranks = group.size(), .slot_bytes = group.peers().slot_bytes};
-    }
+    if (call.group != nullptr)
+      team = {.grouped = true, .ranks = ranks_of(call.group), .slot_bytes = slot_bytes_of(*call.group)};
     linear::Frame frame;
     const linear::Problem problem = linear::make_problem(call, team, frame);
     const std::uint32_t signature =

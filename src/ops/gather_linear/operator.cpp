@@ -5,12 +5,12 @@
 #include <random>
 
 #include "core/error.hpp"
+#include "engine/group_state.hpp"
 #include "ops/forms.hpp"
 #include "ops/gather_linear/plans.hpp"
 #include "ops/gather_linear/reference.hpp"
 #include "ops/imagined.hpp"
 #include "ops/shape_reader.hpp"
-#include "peer/membership.hpp"
 
 namespace shapejit::detail::linear {
 namespace {
@@ -57,8 +57,7 @@ Problem imagined_problem(const Shape& shape, int ranks, Frame& frame) {
               {"weight", {keys.dtype, {keys.k, keys.r * keys.h}}},
               {"out", {keys.dtype, {keys.b, keys.k}}}};
   if (keys.bias) forms.insert({"bias", {keys.dtype, {keys.k}}});
-  const Team team{
-      .grouped = ranks > 1, .ranks = ranks, .slot_bytes = slot_bytes_for(group_options_of(shape).heap_bytes, ranks)};
+  const Team team{.grouped = ranks > 1, .ranks = ranks, .slot_bytes = slot_bytes_of(group_options_of(shape), ranks)};
   return make_problem(arguments_of(stand_ins(forms, shape), nullptr), team, frame);
 }
 

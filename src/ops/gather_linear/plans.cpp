@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "jit/program.hpp"
 #include "ops/gather_linear/tiling.hpp"
 
 namespace shapejit::detail::linear {

@@ -1,10 +1,11 @@
+#include "engine/group_state.hpp"
 #include "ops/gather_linear/operator.hpp"
 #include "ops/views.hpp"
 
 namespace shapejit::detail::linear {
 
 Shape shape_of(const GatherLinear& call) {
-  const int ranks = call.group == nullptr ? 1 : call.group->size();
+  const int ranks = ranks_of(call.group);
   const Dims& sizes = call.x.sizes();
   const Dims& strides = call.x.strides();
   // A group of one is a lone rank with one shard.

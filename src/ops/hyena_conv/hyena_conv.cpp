@@ -1,5 +1,6 @@
 #include "shapejit/hyena_conv.hpp"
 
+#include "engine/group_state.hpp"
 #include "engine/run.hpp"
 #include "ops/hyena_conv/checks.hpp"
 #include "ops/hyena_conv/operator.hpp"
@@ -10,9 +11,9 @@ namespace shapejit {
 void hyena_conv(Engine& engine, const HyenaConv& call, Stream stream) {
   using namespace detail;
   as_collective(call.group, stream, [&] {
-    const int ranks = call.group == nullptr ? 1 : call.group->size();
+    const int ranks = ranks_of(call.group);
     hyena::Frame frame{};
-    const hyena::Problem problem = hyena::make_problem(call, ranks == 1 ? 0 : call.group->rank(), ranks, frame);
+    const hyena::Problem problem = hyena::make_problem(call, rank_in(call.group), ranks, frame);
     const Dims& sizes = call.x1.sizes();
     const std::uint32_t signature =
         ranks == 1 ? 0

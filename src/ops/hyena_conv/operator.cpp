@@ -6,6 +6,7 @@
 #include <random>
 
 #include "core/error.hpp"
+#include "engine/group_state.hpp"
 #include "ops/arguments.hpp"
 #include "ops/forms.hpp"
 #include "ops/hyena_conv/checks.hpp"
@@ -158,7 +159,7 @@ Arrays shard(const Shape& shape, const Arrays& inputs, int rank, int ranks) {
 Arrays outputs(const Shape& shape, int /*rank*/, int ranks) { return zeros_of(Keys(shape, ranks).outputs()); }
 
 void call(Engine& engine, const Shape& shape, const Tensors& tensors, Group* group, Stream stream) {
-  hyena_conv(engine, Keys(shape, group == nullptr ? 1 : group->size()).arguments(tensors, group), stream);
+  hyena_conv(engine, Keys(shape, ranks_of(group)).arguments(tensors, group), stream);
 }
 
 Verdict verify(const Shape& shape, const Arrays& inputs, const Arrays& results, int rank, int ranks) {

@@ -1,10 +1,11 @@
+#include "engine/group_state.hpp"
 #include "ops/hyena_conv/operator.hpp"
 #include "ops/views.hpp"
 
 namespace shapejit::detail::hyena {
 
 Shape shape_of(const HyenaConv& call) {
-  const int ranks = call.group == nullptr ? 1 : call.group->size();
+  const int ranks = ranks_of(call.group);
   const Dims& sizes = call.x1.sizes();
   Shape shape{{"B", std::to_string(sizes[0])},          {"D", std::to_string(sizes[1])},
               {"L", std::to_string(sizes[2] * ranks)},  {"G", std::to_string(call.num_groups)},

@@ -1,5 +1,6 @@
 #include "shapejit/masks.hpp"
 
+#include "engine/group_state.hpp"
 #include "engine/run.hpp"
 #include "ops/masks/checks.hpp"
 #include "ops/masks/operators.hpp"
@@ -9,9 +10,7 @@ namespace shapejit {
 namespace detail::masks {
 namespace {
 
-Team team_of(const Group* group) {
-  return group == nullptr ? Team{} : Team{.rank = group->rank(), .ranks = group->size()};
-}
+Team team_of(const Group* group) { return {.rank = rank_in(group), .ranks = ranks_of(group)}; }
 
 template <class Value>
 std::int64_t hash_of(const Value* begin, const Value* end) {

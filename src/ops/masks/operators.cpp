@@ -6,6 +6,7 @@
 #include <random>
 
 #include "core/error.hpp"
+#include "engine/group_state.hpp"
 #include "ops/forms.hpp"
 #include "ops/imagined.hpp"
 #include "ops/masks/checks.hpp"
@@ -201,7 +202,7 @@ Arrays outputs(const Shape& shape, int /*rank*/, int ranks) {
 
 template <Task Of, auto Function>
 void call(Engine& engine, const Shape& shape, const Tensors& tensors, Group* group, Stream stream) {
-  const Keys keys(Of, shape, group == nullptr ? 1 : group->size());
+  const Keys keys(Of, shape, ranks_of(group));
   Function(engine, arguments_of<Of>(keys, tensors, group), stream);
 }
 

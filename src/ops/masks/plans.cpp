@@ -1,7 +1,6 @@
 #include "ops/masks/plans.hpp"
 
 #include "core/error.hpp"
-#include "jit/program.hpp"
 
 namespace shapejit::detail::masks {
 namespace {

@@ -1,3 +1,4 @@
+#include "engine/group_state.hpp"
 #include "ops/masks/checks.hpp"
 #include "ops/masks/operators.hpp"
 #include "ops/masks/problem.hpp"
@@ -28,7 +29,7 @@ Shape shape_of_gathering(const GatherMasks& call) {
   const Tensor out = with_two_axes(call.out);
   Shape shape = sizes_of(out, masks.dtype());
   add_view(shape, {"masks", masks});
-  if (call.group != nullptr && call.group->size() > 1) {
+  if (ranks_of(call.group) > 1) {
     if (shape.contains("masks.strides") || shape.contains("masks.offset"))
       shape["own"] = std::to_string(masks.sizes()[0]);
     add_view(shape, {"out", out});

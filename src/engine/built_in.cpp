@@ -1,0 +1,26 @@
+#include "engine/built_in.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "jit/templates.hpp"
+
+namespace shapejit::detail {
+
+KernelSpec built_in_spec(std::string_view file, std::vector<Constant> constants) {
+  const auto files = template_files();
+  const auto found = std::ranges::find(files, text("shapejit/{}.cu", file), &TemplateFile::name);
+  if (found == files.end()) fail(ErrorKind::unavailable, "this build has no template {}.cu", file);
+  std::string name(file);
+  std::ranges::replace(name, '/', '.');
+  return {.source = std::string(found->text),
+          .entry = std::string(file.substr(file.rfind('/') + 1)),
+          .constants = std::move(constants),
+          .name = name};
+}
+
+KernelSpec barrier_spec(int ranks) { return built_in_spec("group/barrier", {{"kRanks", ranks}}); }
+
+KernelSpec relay_spec() { return built_in_spec("group/relay", {}); }
+
+}  // namespace shapejit::detail
