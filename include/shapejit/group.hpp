@@ -26,9 +26,6 @@ using AllGather = std::function<void(std::span<const std::byte> mine, std::span<
 
 enum class Sharing : std::uint8_t { automatic, vmm, legacy_ipc };
 
-// "auto", "ipc" or "nccl".
-SHAPEJIT_API const char* to_string(Transport transport);
-
 // What a kernel of your own takes by value, as the class of this name in "shapejit/peers.cuh".
 struct Peers {
   void* table;

@@ -7,8 +7,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "shapejit/export.hpp"
 #include "shapejit/tensor.hpp"
 
 namespace shapejit {
@@ -28,6 +30,9 @@ enum class Transport : std::uint8_t {
   ipc,
   nccl,
 };
+
+// "auto", "ipc" or "nccl".
+SHAPEJIT_API const char* to_string(Transport transport);
 
 using Seconds = std::chrono::duration<double>;
 

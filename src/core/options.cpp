@@ -115,3 +115,7 @@ std::uint64_t shapejit::parse_bytes(std::string_view amount) {
   if (!in_range) detail::reject("'{}' is not a number of bytes; write it as 1500000, 512M or 2G", amount);
   return static_cast<std::uint64_t>(bytes);
 }
+
+const char* shapejit::to_string(Transport transport) {
+  return transport == Transport::ipc ? "ipc" : transport == Transport::nccl ? "nccl" : "auto";
+}

@@ -42,10 +42,6 @@ std::shared_ptr<GroupState> join_group(const Engine& engine, const std::function
 }  // namespace
 }  // namespace detail
 
-const char* to_string(Transport transport) {
-  return transport == Transport::ipc ? "ipc" : transport == Transport::nccl ? "nccl" : "auto";
-}
-
 Group::Group(Engine& engine, int rank, int size, const AllGather& all_gather, const GroupOptions& options) {
   detail::check_size(size);
   if (rank < 0 || rank >= size) detail::reject("Group: the rank is {}, but must be from 0 to {}", rank, size - 1);
