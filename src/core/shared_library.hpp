@@ -5,15 +5,13 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace shapejit::detail {
 
 // It stays loaded for good: these libraries do not survive being closed.
 class SharedLibrary {
  public:
-  // Takes the first of `files` that the process has loaded. Else it looks for each in LD_LIBRARY_PATH, the chosen
-  // toolkits, NVIDIA's wheels beside the Python package, the loader's own folders, and the other toolkits.
+  // Takes the first of `files` that the process has loaded. Else it looks for each in library_folders().
   SharedLibrary(std::string_view title, std::initializer_list<const char*> files, std::string_view remedy);
 
   template <class Pointer>
@@ -31,13 +29,6 @@ class SharedLibrary {
   std::string remedy_;
   std::filesystem::path path_;
 };
-
-// Where a CUDA toolkit may be, in order of preference.
-std::vector<std::filesystem::path> toolkit_roots();
-
-// The folders of NVIDIA's wheels that are installed beside the Python package that holds the file `binary`, if any
-// does.
-std::vector<std::filesystem::path> wheels_beside(const std::filesystem::path& binary);
 
 // Declares a member that points to the function `name` of the SharedLibrary member `library`. The extra expansion
 // follows the macros with which NVIDIA's headers choose a version.

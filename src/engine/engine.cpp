@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
 #include "core/nvtx.hpp"
 #include "engine/signature.hpp"
 #include "engine/state.hpp"
@@ -77,29 +76,4 @@ void Engine::wait_for_compiles() const { state_->resources().store.wait_for_back
 
 const Options& Engine::options() const { return state_->options(); }
 
-std::vector<Parameter> UntypedKernel::parameters() const {
-  std::vector<Parameter> all;
-  for (const std::uint32_t code : parameter_codes()) all.push_back(detail::parameter_of(code));
-  return all;
-}
-
-void UntypedKernel::operator()(const Launch& where, std::span<void*> arguments) const {
-  if (arguments.size() != parameter_codes().size())
-    detail::reject("the kernel takes {} parameters, but the launch has {}", parameter_codes().size(), arguments.size());
-  launch(where, arguments.data());
-}
-
-namespace detail {
-
-int LoadedKernel::occupancy(int threads, std::size_t shared_bytes) const {
-  return function_->occupancy(threads, shared_bytes);
-}
-
-void* LoadedKernel::native_handle() const { return function_->native_handle(); }
-
-std::span<const std::uint32_t> LoadedKernel::parameter_codes() const { return function_->parameters(); }
-
-void LoadedKernel::launch(const Launch& launch, void** arguments) const { function_->launch(launch, arguments); }
-
-}  // namespace detail
 }  // namespace shapejit

@@ -112,7 +112,4 @@ std::int64_t workspace_bytes(const Plan& plan, const void* frame);
 // Divides `workspace` among the plan's scratch pointers.
 void assign_workspace(const Plan& plan, void* frame, void* workspace);
 
-PlanInfo describe(const Plan& plan, const void* frame, int ranks);
-std::vector<PlanInfo> describe(const std::vector<Plan>& plans, const void* frame, int ranks);
-
 }  // namespace shapejit::detail

@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "core/shared_library.hpp"
+#include "core/toolkits.hpp"
 #include "jit/compilers.hpp"
 
 namespace shapejit::detail {

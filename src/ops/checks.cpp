@@ -1,5 +1,6 @@
 #include "ops/checks.hpp"
 
+#include <cstdlib>
 #include <numeric>
 
 #include "core/error.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/arch.hpp"
-#include "engine/plan.hpp"
+#include "engine/plan_info.hpp"
 
 namespace shapejit::detail {
 

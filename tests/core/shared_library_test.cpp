@@ -1,6 +1,7 @@
 #include "core/shared_library.hpp"
 
 #include "core/files.hpp"
+#include "core/toolkits.hpp"
 #include "support/backends.hpp"
 
 namespace shapejit::testing {

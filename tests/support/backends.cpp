@@ -4,14 +4,11 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "core/files.hpp"
 #include "core/text.hpp"
 #include "device/cuda/driver.hpp"
 
 namespace shapejit::testing {
 namespace {
-
-constexpr const char* kFolderVariable = "SHAPEJIT_TEST_FOLDER";
 
 void set_variable(const char* name, const char* value) {
   if (value == nullptr) {
@@ -88,15 +85,3 @@ ScopedVariable::ScopedVariable(const char* name, const char* value) : name_(name
 ScopedVariable::~ScopedVariable() { set_variable(name_, before_ ? before_->c_str() : nullptr); }
 
 }  // namespace shapejit::testing
-
-int main(int argc, char** argv) {
-  ::testing::InitGoogleMock(&argc, argv);
-  std::optional<shapejit::detail::TemporaryFolder> folder;
-  if (!shapejit::detail::environment(shapejit::testing::kFolderVariable)) {
-    ::setenv(shapejit::testing::kFolderVariable, folder.emplace().path().c_str(), 1);
-  }
-  // With the default of 8 hardware queues, ranks that share a GPU can be queued behind each other.
-  ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-  ::setenv("NCCL_SOCKET_IFNAME", "lo", 1);
-  return RUN_ALL_TESTS();
-}

@@ -13,6 +13,7 @@ namespace shapejit::testing {
 bool has_gpu();
 
 // A folder for this run alone, shared with the processes that it starts.
+inline constexpr const char* kFolderVariable = "SHAPEJIT_TEST_FOLDER";
 const std::filesystem::path& run_folder();
 
 // A new, empty folder in it.

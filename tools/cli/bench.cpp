@@ -1,4 +1,6 @@
 // shapejit bench: the device time of each candidate plan.
+#include "report.hpp"
+#include "request.hpp"
 #include "timing.hpp"
 
 namespace shapejit::cli {

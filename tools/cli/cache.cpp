@@ -1,6 +1,7 @@
 // shapejit cache list, verify, prune and clear.
 #include <algorithm>
 
+#include "report.hpp"
 #include "request.hpp"
 
 namespace shapejit::cli {

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "gathering.hpp"
+#include "report.hpp"
 #include "request.hpp"
 
 namespace shapejit::cli {

@@ -1,4 +1,5 @@
 // shapejit explain: the plans for a shape, without running them.
+#include "report.hpp"
 #include "request.hpp"
 
 namespace shapejit::cli {

@@ -9,7 +9,7 @@
 #include <fstream>
 #include <thread>
 
-#include "request.hpp"
+#include "report.hpp"
 
 namespace shapejit::cli {
 namespace {

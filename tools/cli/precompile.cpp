@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <iostream>
 
+#include "report.hpp"
 #include "request.hpp"
 
 namespace shapejit::cli {

@@ -4,6 +4,7 @@
 #include "npy.hpp"
 #include "operands.hpp"
 #include "ranks.hpp"
+#include "report.hpp"
 #include "request.hpp"
 
 namespace shapejit::cli {

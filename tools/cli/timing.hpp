@@ -1,7 +1,7 @@
 // The device time of one candidate plan, as the median replay of a graph that rotates over copies of the operands.
 #pragma once
 
-#include "request.hpp"
+#include "shapejit/shapejit.hpp"
 
 namespace shapejit::cli {
 

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "report.hpp"
+#include "request.hpp"
 #include "timing.hpp"
 
 namespace shapejit::cli {

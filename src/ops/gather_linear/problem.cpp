@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "ops/checks.hpp"
+#include "ops/layout.hpp"
 
 namespace shapejit::detail::linear {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/checks.hpp"
+#include "ops/layout.hpp"
 #include "ops/masks/checks.hpp"
 
 namespace shapejit::detail::masks {

@@ -1,0 +1,80 @@
+#include "core/toolkits.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "core/build.hpp"
+#include "core/text.hpp"
+
+namespace shapejit::detail {
+namespace {
+
+using Folders = std::vector<std::filesystem::path>;
+
+// CUDA 13's wheels share nvidia/cu13. NCCL's, and each of CUDA 12's, has a folder beside it.
+Folders wheels_in(const std::filesystem::path& nvidia) {
+  Folders wheels;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(nvidia, missing)) wheels.push_back(entry.path());
+  std::ranges::sort(wheels);
+  return wheels;
+}
+
+void add_toolkit(Folders& roots, const std::filesystem::path& root) {
+  if (root.empty()) return;
+  roots.push_back(root);
+  const std::filesystem::path parent = (root / "..").lexically_normal().parent_path();
+  if (parent.filename() == "nvidia" && parent.parent_path().filename().string().ends_with("-packages"))
+    std::ranges::copy(wheels_in(parent), std::back_inserter(roots));
+}
+
+// Those that the user has named or installed for shapejit.
+Folders chosen_toolkits() {
+  Folders roots;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) add_toolkit(roots, environment(variable).value_or(""));
+  if (Dl_info self{}; ::dladdr(reinterpret_cast<void*>(&chosen_toolkits), &self) != 0)
+    std::ranges::copy(wheels_beside(self.dli_fname), std::back_inserter(roots));
+  return roots;
+}
+
+Folders other_toolkits() {
+  Folders roots{"/usr/local/cuda"};
+  add_toolkit(roots, kBuildToolkit);
+  return roots;
+}
+
+}  // namespace
+
+Folders wheels_beside(const std::filesystem::path& binary) {
+  // The module is in the package, and the command's library in a folder of it.
+  const std::filesystem::path folder = binary.lexically_normal().parent_path();
+  for (const std::filesystem::path& package : {folder, folder.parent_path()}) {
+    std::error_code missing;
+    if (package.filename() == "shapejit" && std::filesystem::exists(package / "__init__.py", missing))
+      return wheels_in(package.parent_path() / "nvidia");
+  }
+  return {};
+}
+
+Folders toolkit_roots() {
+  Folders roots = chosen_toolkits();
+  std::ranges::copy(other_toolkits(), std::back_inserter(roots));
+  return roots;
+}
+
+Folders library_folders() {
+  Folders folders;
+  for (const std::string& folder : split(environment("LD_LIBRARY_PATH").value_or(""), ':')) {
+    if (!folder.empty()) folders.emplace_back(folder);
+  }
+  const auto add = [&folders](const Folders& roots) {
+    for (const auto& root : roots) folders.insert(folders.end(), {root / "lib64", root / "lib"});
+  };
+  add(chosen_toolkits());
+  folders.emplace_back();
+  add(other_toolkits());
+  return folders;
+}
+
+}  // namespace shapejit::detail

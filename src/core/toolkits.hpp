@@ -1,0 +1,20 @@
+// Where NVIDIA's libraries and headers may be.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace shapejit::detail {
+
+// Where a CUDA toolkit may be, in order of preference.
+std::vector<std::filesystem::path> toolkit_roots();
+
+// The folders of NVIDIA's wheels that are installed beside the Python package that holds the file `binary`, if any
+// does.
+std::vector<std::filesystem::path> wheels_beside(const std::filesystem::path& binary);
+
+// LD_LIBRARY_PATH, the chosen toolkits, NVIDIA's wheels beside the Python package, an empty path that leaves the search
+// to the loader, and the other toolkits.
+std::vector<std::filesystem::path> library_folders();
+
+}  // namespace shapejit::detail

@@ -1,0 +1,67 @@
+#include "engine/plan_info.hpp"
+
+#include <algorithm>
+
+#include "common/abi.cuh"
+#include "core/text.hpp"
+#include "jit/specialise.hpp"
+
+namespace shapejit::detail {
+namespace {
+
+std::string summary_of(const KernelStep& step, const void* frame) {
+  std::vector<std::string> constants;
+  constants.reserve(step.spec.constants.size());
+  for (const Constant& constant : step.spec.constants) {
+    const bool dynamic = constant.value.index() == Constant::Value(abi::kDynamic).index() &&
+                         std::get<abi::i64>(constant.value) == abi::kDynamic;
+    constants.push_back(text("{}={}", constant.name, dynamic ? "dynamic" : describe(constant.value)));
+  }
+  return text("{}: {}{} blocks of {} threads, {} bytes shared; {}", step.spec.name,
+              step.payload                          ? "exchanges, on at most "
+              : step.blocks_per_multiprocessor != 0 ? "at most "
+                                                    : "",
+              step.blocks.in(frame), step.threads, step.shared_bytes, join(constants, " "));
+}
+
+std::int64_t bytes_sent(const Plan& plan, const void* frame, int from, int ranks) {
+  std::int64_t bytes = 0;
+  for (const Step& step : plan.steps) {
+    const auto* kernel = std::get_if<KernelStep>(&step);
+    if (kernel == nullptr || !kernel->payload) continue;
+    for (int to = 0; to < ranks; ++to)
+      bytes += to == from ? 0 : kernel->crossing(frame, from, to, 0, kernel->payload->in(frame));
+  }
+  return bytes;
+}
+
+PlanInfo info_of(const Plan& plan, const void* frame, int ranks) {
+  PlanInfo info{
+      .name = plan.name, .steps = {}, .workspace_bytes = workspace_bytes(plan, frame), .generic = plan.generic};
+  for (const Step& step : plan.steps) {
+    if (const auto* kernel = std::get_if<KernelStep>(&step)) {
+      info.steps.push_back({.summary = summary_of(*kernel, frame), .kernel = kernel->spec});
+    } else {
+      info.steps.push_back(
+          {.summary = text("cuBLASLt: a {} product", to_string(std::get<MatmulStep>(step).dtype)), .kernel = {}});
+    }
+  }
+  for (int rank = 0; rank < ranks; ++rank)
+    info.bytes_to_peers = std::max(info.bytes_to_peers, bytes_sent(plan, frame, rank, ranks));
+  if (const std::int64_t rounds = plan.repeat ? plan.repeat->rounds.in(frame) : 1; rounds != 1) {
+    for (std::size_t i = plan.repeat->begin; i < plan.repeat->end; ++i)
+      info.steps[i].summary += text("; {} rounds", rounds);
+  }
+  return info;
+}
+
+}  // namespace
+
+std::vector<PlanInfo> describe(const std::vector<Plan>& plans, const void* frame, int ranks) {
+  std::vector<PlanInfo> infos;
+  infos.reserve(plans.size());
+  for (const Plan& plan : plans) infos.push_back(info_of(plan, frame, ranks));
+  return infos;
+}
+
+}  // namespace shapejit::detail

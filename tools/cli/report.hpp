@@ -1,0 +1,24 @@
+// How commands report, in lines or as JSON.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "shapejit/engine.hpp"
+
+namespace shapejit::cli {
+
+using Json = nlohmann::ordered_json;
+
+std::string where_of(const DeviceInfo& device);
+
+Json to_json(const KernelRecord& record);
+std::string to_line(const KernelRecord& record);
+void print_json(const Json& report);
+
+// Prints a line.
+void say(const std::string& line);
+
+// With `digits` significant digits.
+std::string figure(double value, int digits = 3);
+
+}  // namespace shapejit::cli
