@@ -4,6 +4,8 @@
 namespace shapejit::signature {
 
 inline constexpr unsigned kOther = 1, kInteger = 2, kFloating = 3, kPointer = 4, kSizeShift = 3;
+// Marks the pointers that a kernel only reads through, so that the host can let it have immutable arrays there.
+inline constexpr unsigned kConst = 1U << 31;
 
 template <class T, class... Options>
 inline constexpr bool one_of = false;
@@ -36,6 +38,10 @@ struct Target<const T, false> : Target<T> {};
 template <class T>
 struct Code<T*> {
   static constexpr unsigned value = kPointer | Target<T>::value;
+};
+template <class T>
+struct Code<const T*> {
+  static constexpr unsigned value = kConst | Code<T*>::value;
 };
 
 // NVRTC reports the mangled name of this variable, which spells the codes. The emulator reads its value.

@@ -118,7 +118,7 @@ Program make_program(const KernelSpec& spec, Arch arch) {
 
   program.source = specialised_source(spec);
   program.label = make_label(spec, program.name);
-  if (!program.built_in || arch.emulated) program.source += "#include \"shapejit/common/access.cuh\"\n";
+  if (!program.built_in || arch.emulated) program.source += "#include \"shapejit/common/signature.cuh\"\n";
   if (arch.emulated) {
     program.source.insert(0, "#include \"shapejit/common/emulator/cuda.hpp\"\n");
 #ifdef __SANITIZE_ADDRESS__
