@@ -22,6 +22,15 @@ std::string lowercase(std::string_view word);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::vector<std::string> split(std::string_view whole, char separator);
 
+// The keys of a map, for a message that lists them.
+template <class Map>
+std::vector<std::string> names_in(const Map& map) {
+  std::vector<std::string> names;
+  names.reserve(map.size());
+  for (const auto& entry : map) names.push_back(entry.first);
+  return names;
+}
+
 // As one word of a shell command that a message suggests.
 std::string shell_word(const std::string& word);
 

@@ -200,8 +200,7 @@ ListedKernel kernel_from(const Entry& entry, const Templates& templates) {
   check_keys(fields, kKernelKeys);
   const std::string name = word_of("template", fields.at("template"));
   if (!templates.contains(name)) {
-    std::vector<std::string> names;
-    std::ranges::transform(templates, std::back_inserter(names), &Templates::value_type::first);
+    const std::vector<std::string> names = names_in(templates);
     reject(R"(no earlier line has "define": "{}"{})", name,
            names.empty() ? "" : text(" (did you mean {}?)", nearest(name, names)));
   }

@@ -14,13 +14,8 @@ void Types::check(const char* op, const char* name, DType dtype) const {
 }
 
 void Arguments::input(Named argument, const Types& types) const {
-  const Tensor& tensor = argument.tensor;
-  types.check(op_, argument.name, tensor.dtype());
-  if (tensor.device() != first_.tensor.device()) {
-    reject("{}: {} is on {}, but {} is on {}; move them to one device", op_, argument.name, to_string(tensor.device()),
-           first_.name, to_string(first_.tensor.device()));
-  }
-  check_address(op_, argument);
+  types.check(op_, argument.name, argument.tensor.dtype());
+  check_beside(op_, argument, first_);
 }
 
 void Arguments::input(Named argument, const Types& types, const Dims& sizes, const char* reason) const {

@@ -15,13 +15,21 @@ void reject_address(const char* op, Named argument) {
          size_of(tensor.dtype()));
 }
 
+void reject_elsewhere(const char* op, Named argument, Named first) {
+  reject("{}: {} is on {}, but {} is on {}; move them to one device", op, argument.name,
+         to_string(argument.tensor.device()), first.name, to_string(first.tensor.device()));
+}
+
 void reject_unlike(const char* op, Named argument, Named first) {
   if (argument.tensor.dtype() != first.tensor.dtype()) {
     reject("{}: {} is {}, but {} is {}; convert them to one type", op, argument.name,
            to_string(argument.tensor.dtype()), first.name, to_string(first.tensor.dtype()));
   }
-  reject("{}: {} is on {}, but {} is on {}; move them to one device", op, argument.name,
-         to_string(argument.tensor.device()), first.name, to_string(first.tensor.device()));
+  reject_elsewhere(op, argument, first);
+}
+
+void reject_overlap(const char* op, const char* written, const char* other, const char* or_else) {
+  reject("{}: {} overlaps {}; give it memory of its own{}", op, written, other, or_else);
 }
 
 void check_interleaved_matrix(const char* op, Named argument) {

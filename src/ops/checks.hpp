@@ -12,7 +12,9 @@ struct Named {
 };
 
 [[noreturn]] void reject_address(const char* op, Named argument);
+[[noreturn]] void reject_elsewhere(const char* op, Named argument, Named first);
 [[noreturn]] void reject_unlike(const char* op, Named argument, Named first);
+[[noreturn]] void reject_overlap(const char* op, const char* written, const char* other, const char* or_else = "");
 void check_interleaved_matrix(const char* op, Named argument);
 
 // The tensor has an address that its type can be read from.
@@ -23,7 +25,13 @@ inline void check_address(const char* op, Named argument) {
     reject_address(op, argument);
 }
 
-// As above, and it has the type and the device of `first`.
+// As above, and it is on the device of `first`.
+inline void check_beside(const char* op, Named argument, Named first) {
+  if (argument.tensor.device() != first.tensor.device()) reject_elsewhere(op, argument, first);
+  check_address(op, argument);
+}
+
+// As above, and it has the type of `first`.
 inline void check_like(const char* op, Named argument, Named first) {
   if (argument.tensor.dtype() != first.tensor.dtype() || argument.tensor.device() != first.tensor.device())
     reject_unlike(op, argument, first);

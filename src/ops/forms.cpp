@@ -5,16 +5,6 @@
 #include "core/error.hpp"
 
 namespace shapejit::detail {
-namespace {
-
-std::vector<std::string> names_of(const Forms& forms) {
-  std::vector<std::string> names;
-  names.reserve(forms.size());
-  for (const auto& form : forms) names.push_back(form.first);
-  return names;
-}
-
-}  // namespace
 
 Tensors stand_ins(const Forms& forms, const Shape& shape) {
   group_options_of(shape);  // throws for a bad one
@@ -22,8 +12,8 @@ Tensors stand_ins(const Forms& forms, const Shape& shape) {
   for (const auto& [name, view] : views) {
     for (const std::string& tensor : {name, view.base.empty() ? name : view.base}) {
       if (!forms.contains(tensor)) {
-        reject("this shape has no tensor '{}' (did you mean {}?); it has {}", tensor, nearest(tensor, names_of(forms)),
-               join(names_of(forms), ", "));
+        reject("this shape has no tensor '{}' (did you mean {}?); it has {}", tensor, nearest(tensor, names_in(forms)),
+               join(names_in(forms), ", "));
       }
     }
   }
@@ -40,20 +30,28 @@ Tensors stand_ins(const Forms& forms, const Shape& shape) {
   return tensors;
 }
 
+std::optional<Tensor> optional_tensor(const Tensors& tensors, const std::string& name) {
+  const auto found = tensors.find(name);
+  return found == tensors.end() ? std::nullopt : std::optional(found->second);
+}
+
 Arrays zeros_of(const Forms& forms) {
   Arrays arrays;
   for (const auto& [name, form] : forms) arrays.emplace(name, Array(form.dtype, form.sizes));
   return arrays;
 }
 
+Array conformed(std::string_view op, std::string_view name, const Array& input, const Form& form) {
+  if (input.sizes() != form.sizes)
+    reject("{}: {} is {}, but the shape needs {}", op, name, to_string(input.sizes()), to_string(form.sizes));
+  return input.as(form.dtype);
+}
+
 void conform(std::string_view op, const Forms& forms, Arrays& inputs) {
   for (auto& [name, array] : inputs) {
     if (!forms.contains(name))
-      reject("{}: there is no input '{}'; the inputs are {}", op, name, join(names_of(forms), ", "));
-    const Form& form = forms.at(name);
-    if (array.sizes() != form.sizes)
-      reject("{}: {} is {}, but the shape needs {}", op, name, to_string(array.sizes()), to_string(form.sizes));
-    array = array.as(form.dtype);
+      reject("{}: there is no input '{}'; the inputs are {}", op, name, join(names_in(forms), ", "));
+    array = conformed(op, name, array, forms.at(name));
   }
 }
 

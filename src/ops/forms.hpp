@@ -14,9 +14,13 @@ using Forms = std::map<std::string, Form>;
 // For planning: laid out as the shape's views say, at addresses that are never read and are too far apart to overlap.
 Tensors stand_ins(const Forms& forms, const Shape& shape);
 
+std::optional<Tensor> optional_tensor(const Tensors& tensors, const std::string& name);
+
 Arrays zeros_of(const Forms& forms);
 
-// Converts each of `inputs` to its form's type. Throws if it has no form, or other sizes.
+// The input `name` in its form's type. Throws if it has other sizes.
+Array conformed(std::string_view op, std::string_view name, const Array& input, const Form& form);
+// The same for each of `inputs`. Throws if one has no form.
 void conform(std::string_view op, const Forms& forms, Arrays& inputs);
 
 }  // namespace shapejit::detail

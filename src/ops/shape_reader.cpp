@@ -36,6 +36,14 @@ std::int64_t ShapeReader::size(std::string_view key) const {
   return static_cast<std::int64_t>(number);
 }
 
+double ShapeReader::number(std::string_view key, double otherwise) const {
+  const auto word = find(key);
+  if (!word) return otherwise;
+  const auto value = parse_number(*word);
+  if (!value) reject("{}: {} is '{}', but must be a number", op_, key, *word);
+  return *value;
+}
+
 DType ShapeReader::dtype(std::string_view key, DType otherwise) const {
   const auto word = find(key);
   return word ? parse_dtype(*word) : otherwise;
@@ -48,6 +56,11 @@ bool ShapeReader::flag(std::string_view key, bool otherwise) const {
   if (word == "true" || word == "yes" || word == "1") return true;
   if (word == "false" || word == "no" || word == "0") return false;
   reject("{}: {} is '{}', but must be true or false", op_, key, *given);
+}
+
+void check_ranks(std::string_view op, int ranks, int most) {
+  if (ranks < 1 || ranks > most)
+    reject("{}: {} ranks were asked for, but it runs on {}", op, ranks, most == 1 ? "one" : text("1 to {}", most));
 }
 
 }  // namespace shapejit::detail

@@ -15,6 +15,7 @@ class ShapeReader {
   // of views, which stand_ins checks.
   ShapeReader(std::string_view op, const Shape& shape, std::initializer_list<std::string_view> keys);
 
+  [[nodiscard]] std::string_view op() const { return op_; }
   [[nodiscard]] std::optional<std::string> find(std::string_view key) const;
   [[nodiscard]] bool has(std::string_view key) const { return find(key).has_value(); }
 
@@ -23,6 +24,7 @@ class ShapeReader {
   [[nodiscard]] std::int64_t size(std::string_view key, std::int64_t otherwise) const {
     return has(key) ? size(key) : otherwise;
   }
+  [[nodiscard]] double number(std::string_view key, double otherwise) const;
   [[nodiscard]] DType dtype(std::string_view key, DType otherwise) const;
   [[nodiscard]] bool flag(std::string_view key, bool otherwise) const;
 
@@ -30,5 +32,8 @@ class ShapeReader {
   std::string_view op_;
   Shape values_;  // by lowercase key
 };
+
+// Throws unless `ranks` is from 1 to `most`.
+void check_ranks(std::string_view op, int ranks, int most);
 
 }  // namespace shapejit::detail

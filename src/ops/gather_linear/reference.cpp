@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <numeric>
+
+#include "ops/comparison.hpp"
 
 namespace shapejit::detail::linear {
 namespace {
@@ -37,33 +37,21 @@ Verdict compare_with_reference(const Array& out, const Array& x, const Array& we
   const std::int64_t total = out.elements();
   const std::int64_t columns = out.sizes()[1];
   const std::int64_t depth = std::max<std::int64_t>(weight.sizes()[1], 1);
-  // A step that shares no factor with the row length visits every column.
-  std::int64_t step = 1 + total / std::max<std::int64_t>(kMostProducts / depth, 1);
-  while (std::gcd(step, columns) > 1) ++step;
+  const std::int64_t step = coprime_step(1 + total / std::max<std::int64_t>(kMostProducts / depth, 1), columns);
 
   Verdict verdict{.total = total};
-  Array rounded(out.dtype(), {1});
-  double errors = 0;
-  double values = 0;
+  RelativeError error(out.dtype());
   double spreads = 0;
   for (std::int64_t i = 0; i < total; i += step, ++verdict.checked) {
     const Expected expected = expected_at(i / columns, i % columns, x, weight, bias);
-    rounded.set(0, expected.value);
-    const double got = out.get(i);
-    const bool both_not_finite =
-        std::isnan(got) ? std::isnan(expected.value) : std::isinf(got) && got == rounded.get(0);
-    if (both_not_finite) continue;
-    errors += std::pow(got - expected.value, 2);
-    values += std::pow(expected.value, 2);
-    spreads += std::pow(expected.spread, 2);
+    if (error.add(out.get(i), expected.value)) spreads += std::pow(expected.spread, 2);
   }
-  values = std::max(values, std::numeric_limits<double>::min());
-  verdict.error = std::isfinite(errors) ? std::sqrt(errors / values) : std::numeric_limits<double>::infinity();
+  verdict.error = error.value();
 
   // One rounding of the result, and f32's rounding along the sum.
   const double last_place = out.dtype() == DType::f32 ? 0x1p-24 : out.dtype() == DType::bf16 ? 0x1p-8 : 0x1p-11;
-  verdict.tolerance =
-      last_place + 0x1p-24 * (4 + std::sqrt(static_cast<double>(depth))) * std::max(1.0, std::sqrt(spreads / values));
+  verdict.tolerance = last_place + 0x1p-24 * (4 + std::sqrt(static_cast<double>(depth))) *
+                                       std::max(1.0, std::sqrt(spreads / error.scale()));
   return verdict;
 }
 

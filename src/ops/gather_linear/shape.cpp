@@ -1,8 +1,43 @@
+#include "ops/gather_linear/shape.hpp"
+
+#include "common/abi.cuh"
+#include "core/error.hpp"
 #include "engine/group_state.hpp"
-#include "ops/gather_linear/operator.hpp"
+#include "ops/arguments.hpp"
 #include "ops/views.hpp"
 
 namespace shapejit::detail::linear {
+
+ShapeReader reader_of(const Shape& shape) { return {kName, shape, {"R", "B", "H", "K", "dtype", "bias"}}; }
+
+Keys::Keys(const Shape& shape, int rank_count) : ranks(rank_count) {
+  const ShapeReader reader = reader_of(shape);
+  r = reader.size("R");
+  b = reader.size("B");
+  h = reader.size("H");
+  k = reader.size("K");
+  dtype = reader.dtype("dtype", DType::f32);
+  bias = reader.flag("bias", true);
+  kFloats.check(kName, "dtype", dtype);
+  check_ranks(kName, ranks, abi::kMaxRanks);
+  if (ranks != 1 && ranks != r)
+    reject("{}: R is {}, but there are {} ranks; each rank holds one shard, so use 1 or R ranks", kName, r, ranks);
+  Tensor(nullptr, dtype, {r, b, h}, Device::host());  // throws if too large
+}
+
+Forms Keys::inputs() const {
+  Forms forms{{"x", {dtype, ranks == 1 ? Dims{r, b, h} : Dims{b, h}}}, {"weight", {dtype, {k, r * h}}}};
+  if (bias) forms.insert({"bias", {dtype, {k}}});
+  return forms;
+}
+
+GatherLinear arguments_of(const Tensors& tensors, Group* group) {
+  return {.x = tensors.at("x"),
+          .weight = tensors.at("weight"),
+          .bias = optional_tensor(tensors, "bias"),
+          .out = tensors.at("out"),
+          .group = group};
+}
 
 Shape shape_of(const GatherLinear& call) {
   const int ranks = ranks_of(call.group);

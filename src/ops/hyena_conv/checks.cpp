@@ -66,8 +66,7 @@ void check(const HyenaConv& call, int ranks) {
   arguments.output({"out", call.out}, kFloats, {sizes[0], sizes[2], sizes[1]}, "the channels come last");
   for (const Named input : {Named{"x1", call.x1}, Named{"x2", call.x2}, Named{"v", call.v}, Named{"h", call.h},
                             Named{"bias", call.bias ? *call.bias : call.h}}) {
-    if (may_overlap(call.out, input.tensor))
-      reject("{}: out overlaps {}; give it memory of its own", kName, input.name);
+    if (may_overlap(call.out, input.tensor)) reject_overlap(kName, "out", input.name);
   }
 }
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
+
+#include "ops/comparison.hpp"
 
 namespace shapejit::detail::hyena {
 namespace {
@@ -51,9 +52,7 @@ class Sequence {
 
 // The least step that visits at most about `most` of `count` things, and shares no factor with `count`.
 std::int64_t step_for(std::int64_t count, std::int64_t most) {
-  std::int64_t step = 1 + (count - 1) / std::max<std::int64_t>(most, 1);
-  while (std::gcd(step, count) > 1) ++step;
-  return step;
+  return coprime_step(1 + (count - 1) / std::max<std::int64_t>(most, 1), count);
 }
 
 }  // namespace
@@ -73,22 +72,16 @@ Verdict compare_with_reference(const Array& out, std::span<const std::int64_t> t
   const std::int64_t row_step = step_for(rows, kMostRowSamples / sizes[2]);
   const std::int64_t time_step = step_for(length, most / ((rows - 1) / row_step + 1));
 
-  Array rounded(out.dtype(), {1});
-  double errors = 0;
-  double values = std::numeric_limits<double>::min();
+  RelativeError error(out.dtype());
   for (std::int64_t row = 0; row < rows; row += row_step) {
     const Sequence sequence(inputs, row, flip_taps);
     if (!sequence.finite()) continue;
     for (std::int64_t i = row % time_step; i < length; i += time_step, ++verdict.checked) {
-      const double expected = sequence.at(times[static_cast<std::size_t>(i)]);
       const double got = out.get((row / sizes[1] * length + i) * sizes[1] + row % sizes[1]);
-      rounded.set(0, expected);
-      if (std::isnan(got) ? std::isnan(expected) : std::isinf(got) && got == rounded.get(0)) continue;
-      errors += std::pow(got - expected, 2);
-      values += std::pow(expected, 2);
+      error.add(got, sequence.at(times[static_cast<std::size_t>(i)]));
     }
   }
-  verdict.error = std::isfinite(errors) ? std::sqrt(errors / values) : std::numeric_limits<double>::infinity();
+  verdict.error = error.value();
   // Few outputs may each be off by both roundings in full.
   if (verdict.checked < kEnoughToAverage) verdict.tolerance *= 3;
   return verdict;

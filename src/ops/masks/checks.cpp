@@ -4,21 +4,22 @@
 #include <numeric>
 
 #include "core/error.hpp"
-#include "ops/arguments.hpp"
 
 namespace shapejit::detail::masks {
 namespace {
 
-const Types kLogitsOrBits{{DType::f32, DType::bf16, DType::f16, DType::boolean, DType::u8},
-                          "f32, bf16, f16, bool or u8"};
 const Types kFrames{{DType::i64, DType::i32}, "i64 or i32"};
 const Types kF32{{DType::f32}, "f32"};
 const Types kBool{{DType::boolean}, "bool"};
 const Types kI64{{DType::i64}, "i64"};
 
+std::int64_t pixels_in(const Dims& stack) {
+  return std::accumulate(stack.begin() + 1, stack.end(), std::int64_t{1}, std::multiplies());
+}
+
 void check_stack(const char* op, const char* name, const Dims& sizes) {
   if (sizes.size() == 0) reject("{}: {} is [], but must be [objects, ...]", op, name);
-  const std::int64_t pixels = std::accumulate(sizes.begin() + 1, sizes.end(), std::int64_t{1}, std::multiplies());
+  const std::int64_t pixels = pixels_in(sizes);
   if (sizes[0] > kMaxObjects || pixels > kMaxPixels || sizes[0] * pixels > kMaxElements) {
     reject("{}: {} is {}; the limits are 2^24 objects, 2^30 pixels in a mask and 2^42 in all", op, name,
            to_string(sizes));
@@ -35,10 +36,10 @@ const Tensor* pointer_to(const std::optional<Tensor>& tensor) { return tensor ? 
 void check_apart(const char* op, Optional written, std::initializer_list<Optional> others) {
   for (const Optional& other : others) {
     if (written.tensor != nullptr && other.tensor != nullptr && may_overlap(*written.tensor, *other.tensor)) {
-      reject("{}: {} overlaps {}; give it memory of its own{}", op, written.name, other.name,
-             written.name == std::string_view("out") && other.name == std::string_view("masks")
-                 ? ", or work in place: masks is then exactly this rank's rows of out"
-                 : "");
+      reject_overlap(op, written.name, other.name,
+                     written.name == std::string_view("out") && other.name == std::string_view("masks")
+                         ? ", or work in place: masks is then exactly this rank's rows of out"
+                         : "");
     }
   }
 }
@@ -47,9 +48,10 @@ constexpr const char* kPerObject = "one for each object of all ranks";
 
 }  // namespace
 
-std::int64_t pixels_of(const Tensor& stack) {
-  return std::accumulate(stack.sizes().begin() + 1, stack.sizes().end(), std::int64_t{1}, std::multiplies());
-}
+const Types kLogitsOrBits{{DType::f32, DType::bf16, DType::f16, DType::boolean, DType::u8},
+                          "f32, bf16, f16, bool or u8"};
+
+std::int64_t pixels_of(const Tensor& stack) { return pixels_in(stack.sizes()); }
 
 Dims check_counts(const char* op, const Tensor& masks, const ObjectCounts& counts, Team team) {
   Dims sizes = masks.sizes();

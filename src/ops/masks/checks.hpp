@@ -1,6 +1,7 @@
 // Refuses what the mask operators cannot take. Errors name the operator and the argument.
 #pragma once
 
+#include "ops/arguments.hpp"
 #include "ops/masks/problem.hpp"
 
 namespace shapejit::detail::masks {
@@ -9,6 +10,8 @@ namespace shapejit::detail::masks {
 inline constexpr std::int64_t kMaxObjects = std::int64_t{1} << 24;
 inline constexpr std::int64_t kMaxPixels = std::int64_t{1} << 30;
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 42;
+
+extern const Types kLogitsOrBits;  // what mask_iou takes
 
 std::int64_t pixels_of(const Tensor& stack);
 

@@ -1,7 +1,10 @@
+#include "ops/masks/shape.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
 #include "engine/group_state.hpp"
 #include "ops/masks/checks.hpp"
-#include "ops/masks/operators.hpp"
-#include "ops/masks/problem.hpp"
 #include "ops/views.hpp"
 
 namespace shapejit::detail::masks {
@@ -23,6 +26,45 @@ Shape sizes_of(const Tensor& stack, DType dtype) {
 }
 
 }  // namespace
+
+ShapeReader reader_of(Task task, const Shape& shape) {
+  if (task == Task::iou) return {name_of(task), shape, {"N", "M", "H", "W", "dtype", "b_dtype"}};
+  if (task == Task::gather) return {name_of(task), shape, {"N", "H", "W", "dtype", "own"}};
+  return {name_of(task), shape, {"N", "H", "W", "dtype", "own", "threshold", "reverse"}};
+}
+
+Keys::Keys(Task of, const Shape& shape, int ranks) : task(of) {
+  constexpr std::int64_t kDefaultSide = 288;
+  const ShapeReader reader = reader_of(task, shape);
+  n = reader.size("N");
+  m = task == Task::iou ? reader.size("M") : 0;
+  h = reader.size("H", kDefaultSide);
+  w = reader.size("W", kDefaultSide);
+  dtype = reader.dtype("dtype", DType::f32);
+  b_dtype = reader.dtype("b_dtype", dtype);
+  threshold = static_cast<float>(reader.number("threshold", 0.7));
+  reverse = reader.flag("reverse", false);
+  (task == Task::iou ? kLogitsOrBits : kFloats).check(name_of(task), "dtype", dtype);
+  check_ranks(name_of(task), ranks, task == Task::iou ? 1 : abi::kMaxRanks);
+  check_counts(name_of(task), Tensor(nullptr, dtype, {std::max(n, m), h, w}, Device::host()), {}, {});
+  counts.push_back(reader.size("own", (n + ranks - 1) / ranks));
+  if (counts[0] > n) reject("{}: own is {}, but all ranks hold only N = {} objects", name_of(task), counts[0], n);
+  for (int rank = 1; rank < ranks; ++rank) counts.push_back((n - counts[0] + ranks - 1 - rank) / (ranks - 1));
+}
+
+Forms Keys::inputs(std::int64_t own) const {
+  if (task == Task::iou) return {{"a", {dtype, {n, h, w}}}, {"b", {b_dtype, {m, h, w}}}};
+  Forms forms{{"masks", {dtype, {own, h, w}}}, {"scores", {dtype, {own}}}};
+  if (task == Task::suppress) forms.insert({"last_occluded", {DType::i64, {n}}});
+  return forms;
+}
+
+Forms Keys::outputs() const {
+  if (task == Task::iou) return {{"out", {DType::f32, {n, m}}}};
+  Forms forms{{"out", {DType::f32, {n, h, w}}}, {"out_scores", {DType::f32, {n}}}};
+  if (task == Task::suppress) forms.insert({{"suppressed", {DType::boolean, {n}}}, {"areas", {DType::i64, {n}}}});
+  return forms;
+}
 
 Shape shape_of_gathering(const GatherMasks& call) {
   const Tensor masks = with_two_axes(call.masks);
