@@ -30,6 +30,20 @@ def test_run_reads_and_writes_npy(tool, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("faint", "half"), [("a", "b"), ("b", "a")])
+def test_an_f16_stack_does_not_round_the_other_one(tool, tmp_path, faint, half):
+    np.save(tmp_path / f"{faint}.npy", np.full((1, 2, 4), 1e-10, np.float32))
+    np.save(tmp_path / f"{half}.npy", np.ones((1, 2, 4), np.float16))
+    tool("run", "mask_iou", "--input", "a=a.npy", "--input", "b=b.npy", "--output", "out=iou.npy")
+    assert np.load(tmp_path / "iou.npy").tolist() == [[1.0]]
+
+
+@pytest.mark.parametrize("op", ["gather_linear", "hyena_conv", "suppress_masks", "mask_iou"])
+def test_a_misnamed_input_is_told_the_right_names(tool, tmp_path, op):
+    np.save(tmp_path / "w.npy", np.ones((2, 4), np.float32))
+    assert "there is no input 'w'; the inputs are " in tool("run", op, "--input", "w=w.npy", status=2)
+
+
 def test_explain_needs_no_gpu_and_builds_cubins(tool, monkeypatch):
     monkeypatch.setenv("SHAPEJIT_DEVICE", "cuda")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")

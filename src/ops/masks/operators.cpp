@@ -38,9 +38,12 @@ void infer_keys(Task task, Shape& shape, const Arrays& inputs) {
   if (task == Task::suppress) axes.emplace("last_occluded", "?");
   if (task == Task::iou) axes = {{"a", "NHW"}, {"b", "MHW"}};
   inference.imply_sizes(inputs, axes);
-  for (const char* stack : {"masks", "a", "b"}) {
-    if (has_type(inputs, stack, DType::f16)) inference.imply("dtype", "f16");
-  }
+  if (inference.was_given("dtype")) return;
+  // Each stack keeps its own type: rounding to the other's f16 would turn faint pixels off.
+  const bool half = has_type(inputs, task == Task::iou ? "a" : "masks", DType::f16);
+  if (half) inference.imply("dtype", "f16");
+  if (inputs.contains("b") && has_type(inputs, "b", DType::f16) != half)
+    inference.imply("b_dtype", half ? "f32" : "f16");
 }
 
 template <Task Of>
