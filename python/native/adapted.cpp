@@ -2,7 +2,8 @@
 #include <bit>
 #include <map>
 
-#include "binding.hpp"
+#include "engine.hpp"
+#include "library.hpp"
 
 namespace shapejit::python {
 namespace {

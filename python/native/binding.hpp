@@ -3,19 +3,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include "engine.hpp"
 #include "operands.hpp"
-#include "shapejit/shapejit.hpp"
 
 namespace shapejit::python {
-
-// Made on first use, so that a program can still set variables after the import. Graphs may use it until the exit.
-Engine& engine();
-
-template <class Work>
-auto without_gil(Work work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 void refuse(Group& group);
 

@@ -13,13 +13,12 @@ nb::object call_gather_linear(nb::handle x, nb::handle weight, nb::handle bias, 
   const GatherLinear call = read_for(group, [&] {
     const Tensor shards = operands.read_aligned(x, "x");
     const Tensor matrix = operands.read_aligned(weight, "weight");
-    Output result = out.is_none() ? operands.make_alike(shards, {size_along(shards, 2), size_along(matrix, 2)})
-                                  : Output{.object = out, .view = operands.write(out, "out")};
-    out = std::move(result.object);
+    const Tensor result =
+        operands.write_or_make(out, shards, [&] { return Dims{size_along(shards, 2), size_along(matrix, 2)}; });
     return GatherLinear{.x = shards,
                         .weight = matrix,
-                        .bias = bias.is_none() ? std::nullopt : std::optional(operands.read_aligned(bias, "bias")),
-                        .out = result.view,
+                        .bias = operands.read_aligned_if_given(bias, "bias"),
+                        .out = result,
                         .group = group};
   });
   queue(gather_linear, call, operands, call.x, group);

@@ -11,18 +11,16 @@ nb::object call_hyena_conv(nb::handle x1, nb::handle x2, nb::handle v, nb::handl
     const Tensor gate = operands.read_aligned(x1, "x1");
     // With other than three axes, the operator's own checks will say what is wrong.
     const Dims& sizes = gate.sizes();
-    Output result = out.is_none()
-                        ? operands.make_alike(gate, sizes.size() == 3 ? Dims{sizes[0], sizes[2], sizes[1]} : Dims{0})
-                        : Output{.object = out, .view = operands.write(out, "out")};
-    out = std::move(result.object);
+    const Tensor result = operands.write_or_make(
+        out, gate, [&] { return sizes.size() == 3 ? Dims{sizes[0], sizes[2], sizes[1]} : Dims{0}; });
     return HyenaConv{.x1 = gate,
                      .x2 = operands.read_aligned(x2, "x2"),
                      .v = operands.read_aligned(v, "v"),
                      .h = operands.read_aligned(h, "h"),
-                     .bias = bias.is_none() ? std::nullopt : std::optional(operands.read_aligned(bias, "bias")),
+                     .bias = operands.read_aligned_if_given(bias, "bias"),
                      .num_groups = num_groups,
                      .group_dim = group_dim,
-                     .out = result.view,
+                     .out = result,
                      .group = group,
                      .zigzag = zigzag,
                      .flip_taps = flip_taps,

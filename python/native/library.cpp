@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "binding.hpp"
+#include "engine.hpp"
 
 namespace shapejit::python {
 namespace {

@@ -18,6 +18,8 @@ namespace shapejit::python {
 
 namespace nb = nanobind;
 
+inline constexpr std::size_t kDTypeCount = static_cast<std::size_t>(DType::i64) + 1;
+
 // An argument, for messages.
 struct Subject {
   const char* op;

@@ -4,8 +4,8 @@ namespace shapejit::python {
 namespace {
 
 // In the order of DType.
-constexpr std::array<std::uint8_t, detail::kElementBytes.size()> kTypeCodes{
-    kDLFloat, kDLBfloat, kDLFloat, kDLFloat, kDLBool, kDLUInt, kDLInt, kDLInt, kDLInt, kDLInt};
+constexpr std::array<std::uint8_t, kDTypeCount> kTypeCodes{kDLFloat, kDLBfloat, kDLFloat, kDLFloat, kDLBool,
+                                                           kDLUInt,  kDLInt,    kDLInt,   kDLInt,   kDLInt};
 
 std::optional<DType> dtype_of(DLDataType type) {
   for (std::size_t i = 0; i < kTypeCodes.size(); ++i) {

@@ -23,14 +23,24 @@ class Operands {
 
   // Reads a copy where the elements are misaligned, as weights mapped from a safetensors file can be.
   Tensor read_aligned(nb::handle array, const char* name);
+  std::optional<Tensor> read_aligned_if_given(nb::handle array, const char* name) {
+    return array.is_none() ? std::nullopt : std::optional(read_aligned(array, name));
+  }
 
   // For any type and any number of axes.
   DLTensor describe(nb::handle array, const char* name, bool writes);
   [[nodiscard]] Device device_of(const DLTensor& tensor, nb::handle array, const char* name) const;
 
-  // These need an array to have been read. The second has that one's type.
+  // These need an array to have been read.
   Output make(DType dtype, const Dims& sizes);
-  Output make_alike(const Tensor& first, const Dims& sizes);
+  // The caller's `out`; or if that is None a new array of `sizes()` and the type of `first`, which is left in `out`.
+  template <class Sizes>
+  Tensor write_or_make(nb::object& out, const Tensor& first, Sizes sizes) {
+    if (!out.is_none()) return write(out, "out");
+    Output made = make_alike(first, sizes());
+    out = std::move(made.object);
+    return made.view;
+  }
   Tensor read_moved(nb::handle array, const char* name) { return keep(library_->moved_beside(first_, array), name); }
   Tensor read_uploaded(const Array& values, const char* name) {
     return keep(library_->uploaded_beside(first_, values), name);
@@ -44,6 +54,7 @@ class Operands {
 
  private:
   Tensor view(nb::handle array, const char* name, bool writes);
+  Output make_alike(const Tensor& first, const Dims& sizes);
   Tensor keep(nb::object array, const char* name);
   void adopt(nb::handle array, const char* name);
   [[noreturn]] void reject_kind(nb::handle object, const char* name) const;

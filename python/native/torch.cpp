@@ -13,7 +13,7 @@ struct TorchApi {
   PyTypeObject* tensor_type = nullptr;
   const DLPackExchangeAPI* table = nullptr;  // null if this PyTorch is too old
   nb::handle empty_strided_cuda{};
-  std::array<nb::handle, detail::kElementBytes.size()> dtypes{};
+  std::array<nb::handle, kDTypeCount> dtypes{};
 };
 
 // What torch.compile's code allocates with. It skips the dispatcher, and takes 1.5 us where new_empty takes 3.7. It is
