@@ -42,7 +42,7 @@ def gather_linear(
         tracked = needs_gradient("gather_linear", out, x=x, weight=weight, bias=bias)
     result: Tensor
     if tracked:
-        result = shapejit._autograd.GatherLinear.apply(x, weight, bias, native)  # type: ignore[no-untyped-call]
+        result = shapejit._linear_autograd.GatherLinear.apply(x, weight, bias, native)  # type: ignore[no-untyped-call]
     else:
         result = _native.gather_linear(x, weight, bias, native, out)
     mark_written(out)

@@ -3,7 +3,7 @@
 from sys import modules
 
 import shapejit
-from shapejit._errors import ArgumentError
+from shapejit._errors import ArgumentError, Error
 from shapejit._pytorch import is_tensor
 
 
@@ -37,3 +37,9 @@ def no_backward(op: str, *, across_ranks: bool = False) -> str:
     """What a backward pass that does not exist says."""
     where = " across ranks" if across_ranks else ""
     return f"{op} has no backward{where}; call it under torch.no_grad(), or detach its inputs"
+
+
+def check_alone(op: str, ranks: int) -> None:
+    """For a backward pass, which exists on one rank only."""
+    if ranks > 1:
+        raise Error(no_backward(op, across_ranks=True))

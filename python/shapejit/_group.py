@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import weakref
 from typing import TYPE_CHECKING
 
 from shapejit import _native
-from shapejit._errors import ArgumentError, Error
+from shapejit._distributed import check_process_group, join
+from shapejit._errors import ArgumentError
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
@@ -45,7 +45,7 @@ class Group:
         `shared_bytes` are each rank's, for your own kernels.
         """
         index = _index_of(device)
-        self._adopt(_join(process_group, index, _options(index, heap_bytes, timeout, transport, shared_bytes)))
+        self._adopt(join(process_group, index, _options(index, heap_bytes, timeout, transport, shared_bytes)))
 
     def _adopt(self, native: _native.Group) -> None:
         self._native = native
@@ -148,19 +148,11 @@ def native_group(group: Group | ProcessGroup, tensor: torch.Tensor) -> _native.G
     """The group itself, or the one that stands for a torch.distributed group, made at first on `tensor`'s device."""
     if isinstance(group, Group):
         return group._native
-    _check_process_group(group)
+    check_process_group(group)
     if group not in _of_process_group:
         on_gpu = getattr(tensor, "is_cuda", False) and not _native.emulates()
         _of_process_group[group] = Group(group, device=tensor.device if on_gpu else None)
     return _of_process_group[group]._native
-
-
-def _check_process_group(group: object) -> None:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not isinstance(group, distributed.ProcessGroup):
-        raise ArgumentError(
-            f"group is {group!r}, but must be None, a shapejit.Group, or a torch.distributed group that holds this rank"
-        )
 
 
 def _index_of(device: DeviceLike) -> int | None:
@@ -189,32 +181,6 @@ def _options(
             f"Group: heap_bytes is {heap_bytes!r}, shared_bytes is {shared_bytes!r} and timeout is {timeout!r}, but "
             "they must be whole numbers of bytes and a number of seconds"
         ) from None
-
-
-def _join(process_group: ProcessGroup | None, device: int | None, options: _native.GroupOptions) -> _native.Group:
-    import torch
-    import torch.distributed as dist
-
-    if not dist.is_initialized():
-        raise ArgumentError("Group: torch.distributed is not initialised; call init_process_group first")
-    if process_group is not None:
-        _check_process_group(process_group)
-    on_gpu = not _native.emulates() and torch.cuda.is_available()
-    if on_gpu and torch.cuda.is_current_stream_capturing():
-        raise Error("Group: a group cannot be made during graph capture; make it, or use it once, beforehand")
-    size = dist.get_world_size(process_group)
-
-    def all_gather(mine: bytes) -> bytes:
-        gathered = [b""] * size
-        try:
-            dist.all_gather_object(gathered, mine, group=process_group)
-        except RuntimeError as error:
-            raise Error(f"Group: torch.distributed's all-gather failed: {error}") from error
-        return b"".join(gathered)
-
-    # NCCL's collectives run on the current device.
-    with torch.cuda.device(device) if on_gpu and device is not None else contextlib.nullcontext():
-        return _native.Group.join(dist.get_rank(process_group), size, all_gather, options)
 
 
 @contextlib.contextmanager

@@ -5,10 +5,13 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import torch
+
+from shapejit._distributed import check_process_group
 from shapejit._errors import ArgumentError
-from shapejit._group import Group, native_group
+from shapejit._group import Group, groups_by_id, native_group
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,7 +27,8 @@ _naming = threading.Lock()
 
 def group_name(group: Group | ProcessGroup) -> str:
     """What the `_across` ops take for `group`. The name holds in this process, for as long as the group lives."""
-    check_group(group)
+    if not isinstance(group, Group):
+        check_process_group(group)
     with _naming:
         if group not in _names:
             # The backward pass depends on the size, and PyTorch's caches on disk know a group only by its name.
@@ -33,13 +37,28 @@ def group_name(group: Group | ProcessGroup) -> str:
         return _names[group]
 
 
-def check_group(group: object) -> None:
-    import torch.distributed as dist
+def traced_name(group: Any) -> str | None:
+    """`group_name` for code that torch.compile traces. No group has no name."""
+    if group is None:
+        return None
+    if not isinstance(group, Group):
+        check_process_group(group)
+    name: str = _name_at(id(group)) if isinstance(group, Group) else _name_of_process_group(group)
+    return name
 
-    if not isinstance(group, Group) and not (dist.is_available() and isinstance(group, dist.ProcessGroup)):
-        raise ArgumentError(
-            f"group is {group!r}, but must be None, a shapejit.Group, or a torch.distributed group that holds this rank"
-        )
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _name_of_process_group(group: ProcessGroup) -> str:
+    return group_name(group)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _name_at(address: int) -> str:
+    """Dynamo runs this for real, but passes only constants, which a Group is not and its id() is.
+
+    The caller holds the group meanwhile, and taking the id() makes Dynamo guard on the group's identity.
+    """
+    return group_name(groups_by_id[address])
 
 
 def named_group(name: str, tensor: Tensor) -> _native.Group:

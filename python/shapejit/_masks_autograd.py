@@ -6,13 +6,7 @@ import torch
 from torch import Tensor
 
 from shapejit import _native
-from shapejit._errors import Error
-from shapejit._gradients import no_backward
-
-
-def _check_alone(op: str, ranks: int) -> None:
-    if ranks > 1:
-        raise Error(no_backward(op, across_ranks=True))
+from shapejit._gradients import check_alone
 
 
 def unless_suppressed(of_masks: Tensor, suppressed: Tensor) -> Tensor:
@@ -29,7 +23,7 @@ class GatherMasks(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        _check_alone("gather_masks", ctx.ranks)
+        check_alone("gather_masks", ctx.ranks)
         return *gradients, None, None
 
 
@@ -51,7 +45,7 @@ class SuppressMasks(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        _check_alone("suppress_masks", ctx.ranks)
+        check_alone("suppress_masks", ctx.ranks)
         (suppressed,) = ctx.saved_tensors
         of_masks, of_scores = gradients[:2]
         return unless_suppressed(of_masks, suppressed), of_scores, None, None, None, None

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from shapejit._autograd import linear_gradients
 from shapejit._gradients import no_backward
 from shapejit._group_names import named_size
+from shapejit._linear_autograd import linear_gradients
 from shapejit._masks_autograd import unless_suppressed
 
 Inputs = tuple[Any, ...]

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from shapejit import _native
-from shapejit._errors import Error
-from shapejit._gradients import no_backward
+from shapejit._gradients import check_alone
 
 
 def linear_gradients(gradient: Tensor, x: Tensor, weight: Tensor, needed: Sequence[bool]) -> tuple[Tensor | None, ...]:
@@ -33,7 +32,6 @@ class GatherLinear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        if ctx.ranks > 1:
-            raise Error(no_backward("gather_linear", across_ranks=True))
+        check_alone("gather_linear", ctx.ranks)
         x, weight = ctx.saved_tensors
         return *linear_gradients(gradients[0], x, weight, ctx.needs_input_grad), None

@@ -1,0 +1,47 @@
+"""Making a group from one of torch.distributed's."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from typing import TYPE_CHECKING
+
+from shapejit import _native
+from shapejit._errors import ArgumentError, Error
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
+
+
+def check_process_group(group: object) -> None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not isinstance(group, distributed.ProcessGroup):
+        raise ArgumentError(
+            f"group is {group!r}, but must be None, a shapejit.Group, or a torch.distributed group that holds this rank"
+        )
+
+
+def join(process_group: ProcessGroup | None, device: int | None, options: _native.GroupOptions) -> _native.Group:
+    import torch
+    import torch.distributed as dist
+
+    if not dist.is_initialized():
+        raise ArgumentError("Group: torch.distributed is not initialised; call init_process_group first")
+    if process_group is not None:
+        check_process_group(process_group)
+    on_gpu = not _native.emulates() and torch.cuda.is_available()
+    if on_gpu and torch.cuda.is_current_stream_capturing():
+        raise Error("Group: a group cannot be made during graph capture; make it, or use it once, beforehand")
+    size = dist.get_world_size(process_group)
+
+    def all_gather(mine: bytes) -> bytes:
+        gathered = [b""] * size
+        try:
+            dist.all_gather_object(gathered, mine, group=process_group)
+        except RuntimeError as error:
+            raise Error(f"Group: torch.distributed's all-gather failed: {error}") from error
+        return b"".join(gathered)
+
+    # NCCL's collectives run on the current device.
+    with torch.cuda.device(device) if on_gpu and device is not None else contextlib.nullcontext():
+        return _native.Group.join(dist.get_rank(process_group), size, all_gather, options)
