@@ -1,0 +1,1 @@
+"""Measures every figure in the manual, and writes its tables and the README's chart."""
