@@ -77,6 +77,10 @@ void define_group(nb::module_& module) {
       .def_prop_ro("max_blocks", &Group::max_blocks)
       .def("refuse", &refuse)
       .def("barrier", [](Group& group) {
+        read_for(&group, [] {
+          refuse_jit_trace("Group.barrier");
+          refuse_fx_trace("Group.barrier");
+        });
         const Stream stream = current_stream(group.device());
         without_gil([&] { group.barrier(stream); });
       });

@@ -72,6 +72,11 @@ class Library {
 
 const Library& torch_library();
 
+// Each throws while that tracer of PyTorch's records this thread: it would see the outputs made, but no kernel. Only
+// what has no custom op needs the second. Neither tracer is active inside a custom op.
+void refuse_jit_trace(const char* op);
+void refuse_fx_trace(const char* op);
+
 // CuPy, JAX and NumPy.
 std::span<const Library* const> adapted_libraries();
 

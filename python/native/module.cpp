@@ -46,6 +46,7 @@ void define(nb::module_& module) {
   define_masks(module);
   define_hyena_conv(module);
   define_templates(module);
+  module.def("refuse_jit_trace", &refuse_jit_trace);
   module.def("check", &check);
   module.def("stats", &stats);
   module.def("wait_for_compiles", [] {

@@ -37,6 +37,7 @@ void Operands::reject_kind(nb::handle object, const char* name) const {
 void Operands::adopt(nb::handle array, const char* name) {
   library_ = library_of(array);
   if (library_ == nullptr) reject_kind(array, name);
+  if (library_ == &torch_library()) refuse_jit_trace(op_);
   first_ = array;
   first_name_ = name;
   begin_call(*library_);

@@ -72,7 +72,9 @@ class Template {
                  .shared_bytes = count_of<std::size_t>(shared_bytes, {name(), "shared_bytes"}),
                  .cluster = extent_of(cluster, {name(), "cluster"}),
                  .dependent = dependent};
+    refuse_fx_trace(name());
     KernelArguments arguments(name(), parameters_, values, strided);
+    if (arguments.operands().library() == nullptr) refuse_jit_trace(name());  // bare addresses may be tensors'
     Group* group = arguments.group();
     const Device device = arguments.device().value_or(group != nullptr ? group->device() : home_);
     if (group != nullptr && group->device() != device)

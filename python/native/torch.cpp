@@ -12,16 +12,16 @@ struct TorchApi {
   nb::handle module{};
   PyTypeObject* tensor_type = nullptr;
   const DLPackExchangeAPI* table = nullptr;  // null if this PyTorch is too old
+  // What torch.compile's code allocates with. It skips the dispatcher, and takes 1.5 us where new_empty takes 3.7.
   nb::handle empty_strided_cuda{};
+  nb::handle is_jit_tracing{}, dispatch_modes{};
   std::array<nb::handle, kDTypeCount> dtypes{};
 };
 
-// What torch.compile's code allocates with. It skips the dispatcher, and takes 1.5 us where new_empty takes 3.7. It is
-// not public, so it may be missing.
-nb::handle find_fast_allocator(nb::handle module) {
+// What is not public may be missing, and is then null.
+nb::handle find_private(nb::handle module, std::initializer_list<const char*> path) {
   nb::object found = nb::borrow(module);
-  for (const char* name : {"_C", "_dynamo", "guards", "_empty_strided_cuda"})
-    found = nb::getattr(found, name, nb::none());
+  for (const char* name : path) found = nb::getattr(found, name, nb::none());
   return found.is_none() ? nb::handle() : found.release();
 }
 
@@ -39,7 +39,9 @@ const DLPackExchangeAPI* find_exchange_table(nb::handle type) {
   if (type.is_none()) return;
   TorchApi found{.module = module.inc_ref(),
                  .table = find_exchange_table(type),
-                 .empty_strided_cuda = find_fast_allocator(module)};
+                 .empty_strided_cuda = find_private(module, {"_C", "_dynamo", "guards", "_empty_strided_cuda"}),
+                 .is_jit_tracing = find_private(module, {"_C", "_is_tracing"}),
+                 .dispatch_modes = find_private(module, {"_C", "_len_torch_dispatch_stack"})};
   for (std::size_t i = 0; i < found.dtypes.size(); ++i)
     found.dtypes[i] = nb::getattr(module, dtype_name(static_cast<DType>(i))).release();
   found.tensor_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
@@ -58,6 +60,16 @@ nb::handle torch_dtype(DType dtype) { return torch_api().dtypes[static_cast<std:
 nb::object dtype_attribute(nb::handle tensor) {
   static const nb::handle key = PyUnicode_InternFromString("dtype");
   return tensor.attr(key);
+}
+
+// Calls a function without arguments. One that is missing says no.
+bool says_yes(nb::handle question) {
+  if (question.ptr() == nullptr) return false;
+  PyObject* answer = PyObject_CallNoArgs(question.ptr());
+  if (answer == nullptr) throw nb::python_error();
+  const bool yes = PyObject_IsTrue(answer) == 1;
+  Py_DECREF(answer);
+  return yes;
 }
 
 class Torch final : public Library {
@@ -131,6 +143,21 @@ const Torch kTorch;
 }  // namespace
 
 const Library& torch_library() { return kTorch; }
+
+void refuse_jit_trace(const char* op) {
+  if (!says_yes(torch_api().is_jit_tracing)) return;
+  Subject{op, "torch.jit.trace"}.reject(
+      "cannot record this call, so the traced function would be wrong; use torch.compile, or make the call outside "
+      "the traced function");
+}
+
+void refuse_fx_trace(const char* op) {
+  if (!says_yes(torch_api().dispatch_modes)) return;
+  const nb::object core = torch_api().module.attr("_C");
+  if (core.attr("_get_dispatch_mode")(core.attr("_TorchDispatchModeKey").attr("PROXY")).is_none()) return;
+  Subject{op, "make_fx and torch.export"}.reject(
+      "cannot record this call, so the graph would be wrong; make it inside a torch.library.custom_op");
+}
 
 std::shared_ptr<void> allocate_from_torch(std::size_t bytes, Device device) {
   const nb::gil_scoped_acquire held;

@@ -3,6 +3,7 @@
 from sys import modules
 
 import shapejit
+from shapejit import _native
 from shapejit._errors import ArgumentError, Error
 from shapejit._pytorch import is_tensor
 
@@ -17,6 +18,8 @@ def needs_gradient(op: str, out: object = None, **inputs: object) -> bool:
         raise ArgumentError(f"{op} has no forward-mode derivative, but an argument is a dual tensor; pass its primal")
     if not (modes.is_grad_enabled() and any(isinstance(each, modes.Tensor) and each.requires_grad for each in values)):
         return False
+    if modes.is_jit_tracing():  # type: ignore[no-untyped-call]
+        _native.refuse_jit_trace(op)  # the call itself could not tell, since an autograd.Function pauses the tracer
     if out is not None:
         raise ArgumentError(f"{op}: out= cannot carry gradients; leave it out, or use torch.no_grad()")
     if not is_tensor(values[0]):

@@ -7,8 +7,9 @@ from torch._C import _len_torch_dispatch_stack as dispatch_modes
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 from torch.compiler import is_dynamo_compiling
+from torch.jit import is_tracing as is_jit_tracing  # type: ignore[attr-defined]
 
-__all__ = ["Tensor", "has_tangent", "increment_version", "is_grad_enabled", "tracing", "unobserved"]
+__all__ = ["Tensor", "has_tangent", "increment_version", "is_grad_enabled", "is_jit_tracing", "tracing", "unobserved"]
 
 
 def tracing() -> bool:
