@@ -86,4 +86,7 @@ struct Operator {
 SHAPEJIT_API std::span<const Operator* const> operators();
 SHAPEJIT_API const Operator& find_operator(std::string_view name);
 
+// "sm_90" for any way to write it, such as "90" or "9.0". Throws for what is no architecture.
+SHAPEJIT_API std::string arch_name(std::string_view arch);
+
 }  // namespace shapejit

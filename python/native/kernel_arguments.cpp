@@ -17,11 +17,6 @@ static_assert(std::endian::native == std::endian::little, "an integer's first by
   subject.reject("is " + given + ", but the kernel takes " + to_string(wanted) + advice);
 }
 
-std::string a_type(nb::handle value) {
-  const char* name = Py_TYPE(value.ptr())->tp_name;
-  return std::string(std::strchr("aeioAEIO", name[0]) != nullptr ? "an " : "a ") + name;
-}
-
 // An array of one element would convert, but by waiting for the device.
 bool may_be_number(nb::handle value) {
   return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()) || library_of(value) == nullptr;
@@ -101,7 +96,8 @@ KernelArguments::KernelArguments(const char* kernel, std::span<const NamedParame
     : kernel_(kernel), strided_(strided), operands_(kernel) {
   if (values.size() != parameters.size()) {
     throw Error(ErrorKind::argument, std::string(kernel) + ": the kernel takes " + std::to_string(parameters.size()) +
-                                         " parameters, but the launch has " + std::to_string(values.size()));
+                                         (parameters.size() == 1 ? " parameter" : " parameters") +
+                                         ", but the launch has " + std::to_string(values.size()));
   }
   const auto slots_for = [](const NamedParameter& parameter) { return parameter.type.bytes / sizeof(Slot) + 1; };
   std::size_t count = 0;

@@ -1,6 +1,7 @@
 #include "library.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "engine.hpp"
 
@@ -71,6 +72,11 @@ nb::object tuple_of(const Dims& values) {
   for (std::size_t i = 0; i < values.size(); ++i)
     PyTuple_SET_ITEM(tuple.ptr(), static_cast<Py_ssize_t>(i), nb::int_(values[i]).release().ptr());
   return tuple;
+}
+
+std::string a_type(nb::handle value) {
+  const char* name = Py_TYPE(value.ptr())->tp_name;
+  return std::string(std::strchr("aeioAEIO", name[0]) != nullptr ? "an " : "a ") + name;
 }
 
 std::string summary_of(const nb::python_error& error) {

@@ -101,6 +101,9 @@ const char* dtype_name(DType dtype);
 
 nb::object tuple_of(const Dims& values);
 
+// For messages: "a list", "an int".
+std::string a_type(nb::handle value);
+
 // The first line of an exception's message.
 std::string summary_of(const nb::python_error& error);
 

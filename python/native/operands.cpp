@@ -29,7 +29,7 @@ void Operands::reject_kind(nb::handle object, const char* name) const {
     subject.reject("is a " + other->array_type + ", but " + first_name_ + " is a " + library_->array_type +
                    "; convert them to one kind of array");
   }
-  subject.reject(std::string("is a ") + Py_TYPE(object.ptr())->tp_name + ", but must be a " +
+  subject.reject("is " + a_type(object) + ", but must be a " +
                  (library_ != nullptr ? library_->array_type + ", as " + first_name_ + " is"
                                       : "torch.Tensor, a cupy.ndarray, a jax.Array or a numpy.ndarray"));
 }

@@ -4,7 +4,7 @@ from sys import modules
 
 import shapejit
 from shapejit import _native
-from shapejit._errors import ArgumentError, Error
+from shapejit._errors import ArgumentError, Error, a_type
 from shapejit._pytorch import is_tensor
 
 
@@ -18,13 +18,13 @@ def needs_gradient(op: str, out: object = None, **inputs: object) -> bool:
         raise ArgumentError(f"{op} has no forward-mode derivative, but an argument is a dual tensor; pass its primal")
     if not (modes.is_grad_enabled() and any(isinstance(each, modes.Tensor) and each.requires_grad for each in values)):
         return False
-    if modes.is_jit_tracing():  # type: ignore[no-untyped-call]
+    if modes.is_jit_tracing():
         _native.refuse_jit_trace(op)  # the call itself could not tell, since an autograd.Function pauses the tracer
     if out is not None:
         raise ArgumentError(f"{op}: out= cannot carry gradients; leave it out, or use torch.no_grad()")
     if not is_tensor(values[0]):
         raise ArgumentError(
-            f"{op}: {next(iter(inputs))} is a {type(values[0]).__name__}, but must be a torch.Tensor to carry the "
+            f"{op}: {next(iter(inputs))} is {a_type(values[0])}, but must be a torch.Tensor to carry the "
             "gradient that another argument requires"
         )
     return True

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from shapejit import _native
-from shapejit._errors import ArgumentError
+from shapejit._errors import ArgumentError, a_type
 
 # The C++ type of a NumPy or ctypes number, both by the struct module's letters.
 _LETTERS = dict(zip("?bhiBHIlqLQefd", "?iiiIIIqqQQffd", strict=True))
@@ -110,7 +110,7 @@ def compile(
 
 def _text(what: str, given: object) -> str:
     if not isinstance(given, str):
-        raise ArgumentError(f"compile: {what} is a {type(given).__name__}, but must be a str")
+        raise ArgumentError(f"compile: {what} is {a_type(given)}, but must be a str")
     try:
         given.encode()
     except UnicodeError as error:
@@ -120,7 +120,7 @@ def _text(what: str, given: object) -> str:
 
 def _texts(what: str, given: object) -> list[str]:
     if isinstance(given, str) or not isinstance(given, Iterable):
-        raise ArgumentError(f"compile: {what} is a {type(given).__name__}, but must be a list")
+        raise ArgumentError(f"compile: {what} is {a_type(given)}, but must be a list")
     return [_text(f"one of {what}", os.fspath(item) if isinstance(item, os.PathLike) else item) for item in given]
 
 
@@ -128,7 +128,7 @@ def _items(what: str, given: object) -> list[tuple[str, object]]:
     if given is None:
         return []
     if not isinstance(given, Mapping):
-        raise ArgumentError(f"compile: {what} is a {type(given).__name__}, but must be a dict")
+        raise ArgumentError(f"compile: {what} is {a_type(given)}, but must be a dict")
     return [(_text(f"a key of {what}", key), value) for key, value in given.items()]
 
 

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from shapejit._arguments import wrong_counts
-from shapejit._errors import ArgumentError
+from shapejit._errors import ArgumentError, a_type
 
 
 def check_tensors(op: str, required: dict[str, object], optional: dict[str, object]) -> None:
     for name, value in (*required.items(), *optional.items()):
         if not isinstance(value, Tensor) and (value is not None or name in required):
-            raise ArgumentError(f"{op}: {name} is a {type(value).__name__}, but must be a torch.Tensor")
+            raise ArgumentError(f"{op}: {name} is {a_type(value)}, but must be a torch.Tensor")
 
 
 def check_out(op: str, out: Tensor, result: Tensor) -> None:
@@ -57,5 +57,5 @@ def _array(name: str, given: Any) -> Tensor | None:
     if given is None or isinstance(given, Tensor):
         return given
     if type(given).__name__ != "ndarray":
-        raise ArgumentError(f"rope_index: {name} is a {type(given).__name__}, but must be a tensor or a list")
+        raise ArgumentError(f"rope_index: {name} is {a_type(given)}, but must be a tensor or a list")
     return torch.as_tensor(given, device="cpu")

@@ -18,6 +18,12 @@ std::string text(fmt::format_string<const Args&...> pattern, const Args&... argu
   return format_erased(pattern, fmt::make_format_args(arguments...));
 }
 
+// "1 block", "2 blocks".
+template <class Count>
+std::string counted(Count count, std::string_view noun) {
+  return text("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string lowercase(std::string_view word);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::vector<std::string> split(std::string_view whole, char separator);

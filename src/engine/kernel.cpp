@@ -14,7 +14,8 @@ std::vector<Parameter> UntypedKernel::parameters() const {
 
 void UntypedKernel::operator()(const Launch& where, std::span<void*> arguments) const {
   if (arguments.size() != parameter_codes().size())
-    detail::reject("the kernel takes {} parameters, but the launch has {}", parameter_codes().size(), arguments.size());
+    detail::reject("the kernel takes {}, but the launch has {}", detail::counted(parameter_codes().size(), "parameter"),
+                   arguments.size());
   launch(where, arguments.data());
 }
 

@@ -17,11 +17,12 @@ std::string summary_of(const KernelStep& step, const void* frame) {
                          std::get<abi::i64>(constant.value) == abi::kDynamic;
     constants.push_back(text("{}={}", constant.name, dynamic ? "dynamic" : describe(constant.value)));
   }
-  return text("{}: {}{} blocks of {} threads, {} bytes shared; {}", step.spec.name,
+  return text("{}: {}{} of {}, {} shared; {}", step.spec.name,
               step.payload                          ? "exchanges, on at most "
               : step.blocks_per_multiprocessor != 0 ? "at most "
                                                     : "",
-              step.blocks.in(frame), step.threads, step.shared_bytes, join(constants, " "));
+              counted(step.blocks.in(frame), "block"), counted(step.threads, "thread"),
+              counted(step.shared_bytes, "byte"), join(constants, " "));
 }
 
 std::int64_t bytes_sent(const Plan& plan, const void* frame, int from, int ranks) {
@@ -43,7 +44,7 @@ PlanInfo info_of(const Plan& plan, const void* frame, int ranks) {
       info.steps.push_back({.summary = summary_of(*kernel, frame), .kernel = kernel->spec});
     } else {
       info.steps.push_back(
-          {.summary = text("cuBLASLt: a {} product", to_string(std::get<MatmulStep>(step).dtype)), .kernel = {}});
+          {.summary = text("cuBLASLt: a product in {}", to_string(std::get<MatmulStep>(step).dtype)), .kernel = {}});
     }
   }
   for (int rank = 0; rank < ranks; ++rank)

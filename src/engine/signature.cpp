@@ -9,7 +9,10 @@ std::string to_string(const Parameter& parameter) {
   const char* noun = parameter.kind == Parameter::Kind::floating  ? "float"
                      : parameter.kind == Parameter::Kind::integer ? "integer"
                                                                   : "struct or enum";
-  return detail::text("{}a {}-byte {}", parameter.is_pointer ? "a pointer to " : "", parameter.bytes, noun);
+  const std::string bytes = std::to_string(parameter.bytes);
+  const bool sounds_a_vowel = bytes[0] == '8' || bytes == "11" || bytes == "18";
+  return detail::text("{}{} {}-byte {}", parameter.is_pointer ? "a pointer to " : "", sounds_a_vowel ? "an" : "a",
+                      bytes, noun);
 }
 
 namespace detail {
@@ -24,8 +27,8 @@ Parameter parameter_of(std::uint32_t code) {
 void check_signature(const std::string& kernel, std::span<const std::uint32_t> declared,
                      std::span<const std::uint32_t> passed) {
   if (declared.size() != passed.size()) {
-    reject("{}: the kernel takes {} parameters, but the signature given to compile has {}", kernel, declared.size(),
-           passed.size());
+    reject("{}: the kernel takes {}, but the signature given to compile has {}", kernel,
+           counted(declared.size(), "parameter"), passed.size());
   }
   for (std::size_t i = 0; i < declared.size(); ++i) {
     const Parameter wanted = parameter_of(declared[i]);

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "core/arch.hpp"
 #include "core/error.hpp"
 #include "ops/gather_linear/operator.hpp"
 #include "ops/hyena_conv/operator.hpp"
@@ -25,5 +26,7 @@ const Operator& find_operator(std::string_view name) {
   detail::reject("there is no operator '{}' (did you mean {}?); choose from {}", name, detail::nearest(name, names),
                  detail::join(names, ", "));
 }
+
+std::string arch_name(std::string_view arch) { return detail::parse_arch(arch).name(); }
 
 }  // namespace shapejit

@@ -107,6 +107,12 @@ std::vector<Memory> map_heaps(Context& context, const Collective& collective, st
   return heaps;
 }
 
+// The emulator's heaps are files in memory.
+const char* means_of(Sharing sharing, const Arch& arch) {
+  if (arch.emulated) return sharing == Sharing::vmm ? "file descriptor" : "path";
+  return sharing == Sharing::vmm ? "VMM" : "legacy IPC";
+}
+
 // Returns why not, if the ranks cannot map each other.
 std::optional<Error> map_by_any(Context& context, const Collective& collective, const GroupOptions& options,
                                 std::size_t bytes, Links& links) {
@@ -114,7 +120,7 @@ std::optional<Error> map_by_any(Context& context, const Collective& collective, 
   ErrorKind kind = ErrorKind::unavailable;
   for (const Sharing sharing : {Sharing::vmm, Sharing::legacy_ipc}) {
     if (options.sharing != Sharing::automatic && options.sharing != sharing) continue;
-    const char* name = sharing == Sharing::vmm ? "VMM" : "legacy IPC";
+    const char* name = means_of(sharing, context.properties().arch);
     try {
       links.heaps = map_heaps(context, collective, bytes, sharing, options.timeout.value_or(Seconds::zero()));
       links.sharing = sharing;

@@ -86,6 +86,7 @@ def test_a_shape_compiles_once(device):
         (1, lambda weight: weight.to("meta"), "weight must be a plain, strided tensor"),
         (1, lambda weight: weight.tolist(), "weight is a list, but must be a torch.Tensor"),
         (0, lambda x: None, "x is a NoneType"),
+        (0, lambda x: 1, "x is an int"),
         (0, lambda x: torch.complex(x, x).conj().imag, "x is negated lazily"),
         pytest.param(
             1, lambda weight: weight.cpu(), "weight is on the host, but x is on cuda:0", marks=pytest.mark.gpu

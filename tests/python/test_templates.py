@@ -128,7 +128,7 @@ def test_constants_have_the_type_of_their_value(device):
 @pytest.mark.parametrize(
     ("position", "value", "message"),
     [
-        (0, 4096, "argument 1 is an int, but the kernel takes a pointer to a 8-byte float; pass an array"),
+        (0, 4096, "argument 1 is an int, but the kernel takes a pointer to an 8-byte float; pass an array"),
         (0, lambda out: out.float(), r"argument 1 is an array of torch\.float32"),
         (0, lambda out: out.long(), r"argument 1 is an array of torch\.int64"),
         (0, lambda out: out[::2], "argument 1 is not contiguous"),
@@ -136,7 +136,7 @@ def test_constants_have_the_type_of_their_value(device):
         (2, 256, "argument 3 is out of range, but the kernel takes a 1-byte integer"),
         (2, -129, "argument 3 is out of range"),
         (4, 2**64, "argument 5 is out of range"),
-        (4, 1.0, "argument 5 is a float, but the kernel takes a 8-byte integer"),
+        (4, 1.0, "argument 5 is a float, but the kernel takes an 8-byte integer"),
         (5, 1e300, "argument 6 is out of range"),
         (5, lambda out: out[0], "argument 6 is a Tensor, but the kernel takes a 4-byte float"),
         (6, None, "argument 7 is a NoneType"),
@@ -197,6 +197,7 @@ def test_an_array_that_must_not_change_fits_only_a_pointer_to_const(device, name
         ({"constants": {"T": "flaot32"}}, "'flaot32' is not a type"),
         ({"constants": {"a b": 1}}, "not a C\\+\\+ identifier"),
         ({"options": "-DA"}, "options is a str"),
+        ({"options": 1}, "options is an int"),
         ({"device": "cuda"}, "device is 'cuda'"),
     ],
 )

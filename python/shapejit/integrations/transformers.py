@@ -10,6 +10,7 @@ import transformers
 from torch.nn import Module
 
 from shapejit import ArgumentError, Error, _native
+from shapejit._errors import a_type
 from shapejit.integrations._probes import mismatch
 from shapejit.integrations._stand_in import PARAMETERS, TOKEN_TYPES, StandIn
 
@@ -87,7 +88,7 @@ def _model_type(module: Module) -> str:
 def _owner(model: Module) -> Module:
     """The module whose class defines the method: the outer model in early releases, and the inner one since."""
     if not isinstance(model, Module):
-        raise ArgumentError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
+        raise ArgumentError(f"model is {a_type(model)}, but must be a torch.nn.Module")
     owners = [each for each in model.modules() if hasattr(type(each), _METHOD) and _model_type(each) in _CONVENTIONS]
     if len(owners) != 1:
         raise ArgumentError(

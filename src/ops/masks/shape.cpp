@@ -48,7 +48,8 @@ Keys::Keys(Task of, const Shape& shape, int ranks) : task(of) {
   check_ranks(name_of(task), ranks, task == Task::iou ? 1 : abi::kMaxRanks);
   check_counts(name_of(task), Tensor(nullptr, dtype, {std::max(n, m), h, w}, Device::host()), {}, {});
   counts.push_back(reader.size("own", (n + ranks - 1) / ranks));
-  if (counts[0] > n) reject("{}: own is {}, but all ranks hold only N = {} objects", name_of(task), counts[0], n);
+  if (counts[0] > n)
+    reject("{}: own is {}, but all ranks hold only N = {}", name_of(task), counts[0], counted(n, "object"));
   for (int rank = 1; rank < ranks; ++rank) counts.push_back((n - counts[0] + ranks - 1 - rank) / (ranks - 1));
 }
 

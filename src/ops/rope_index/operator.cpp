@@ -112,7 +112,10 @@ constinit const Operator kOperator{
     .keys =
         "B= S= [images=B] [videos=B] [seconds=videos] [dtype=i64|i32] [mask=i64|bool|...|none] "
         "[types=none|i32|...] [tables=device|host] [convention=qwen2.5-vl] [merge=2] "
-        "[tokens_per_second=2] [image_token=] [video_token=] [start_token=]",
+        "[tokens_per_second=2] [image_token=] [video_token=] [start_token=] "
+        "[clock=seconds|whole_seconds|interval|frames] [padding=] [image_frames=true|false] [by_token_type=true|false] "
+        "[split_videos=true|false] [resume_after_side=true|false] [unpadded_delta=true|false] "
+        "(from clock on, each is by default the convention's)",
     .explain = FromShape::explain,
     .complete = complete,
     .shard = shard,
