@@ -113,7 +113,7 @@ def test_cache_commands_list_verify_prune_and_clear(tool, tmp_path):
     assert f"damaged  {middle['path']}" in tool("cache", "verify", status=1)
     assert tool("cache", "prune", "--max-size", str(newest["bytes"]), "--json")["removed"] == 2
     assert [entry["path"] for entry in tool("cache", "verify", "--json")["entries"]] == [newest["path"]]
-    assert "removed 1 files" in tool("cache", "clear")
+    assert "removed 1 file (" in tool("cache", "clear")
     assert (tmp_path / "cache" / "notes.txt").read_text() == "precious"
     assert "not a number of bytes" in tool("cache", "prune", "--max-size", "big", status=2)
 

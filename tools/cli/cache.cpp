@@ -12,6 +12,9 @@ using State = CacheEntry::State;
 constexpr double kSecondsPerDay = 86400;
 
 Options settings_of(const Request& request) {
+  if (!request.device.empty()) refuse_option("--device", "a cache holds the kernels of every device; leave it out");
+  if (!request.folder.empty() && !request.cache_dir.empty())
+    refuse_option("--cache-dir", "the folder " + request.folder + " is named too; give one of them");
   Options options = options_of(request);
   options.bundles.emplace();
   if (!request.folder.empty()) options.cache_dir = request.folder;
@@ -43,14 +46,14 @@ void report_entries(const Request& request, const std::string& folder, const std
                         {"state", name_of(entry.state)},
                         {"compiler", entry.compiler}});
     } else if (entry.state == State::unchecked) {
-      say(entry.arch + "  " + entry.label + "  " + std::to_string(entry.bytes) + " bytes, unused for " +
-          std::to_string(static_cast<long>(entry.unused_for.count() / kSecondsPerDay)) + " days");
+      say(entry.arch + "  " + entry.label + "  " + counted(entry.bytes, "byte") + ", unused for " +
+          counted(static_cast<long>(entry.unused_for.count() / kSecondsPerDay), "day"));
     } else if (entry.state != State::sound) {
       say(name_of(entry.state) + "  " + entry.path);
     }
   }
   if (request.json) return print_json({{"folder", folder}, {"bytes", bytes}, {"entries", listed}});
-  std::string summary = folder + ": " + std::to_string(entries.size()) + " kernels, " + mebibytes(bytes);
+  std::string summary = folder + ": " + counted(entries.size(), "kernel") + ", " + mebibytes(bytes);
   for (const auto& [state, count] : counts) {
     if (state != State::unchecked) summary += ", " + std::to_string(count) + " " + name_of(state);
   }
@@ -65,7 +68,7 @@ int report_removal(const Request& request, const std::string& folder, const Remo
                 {"kept", removal.kept},
                 {"kept_bytes", removal.kept_bytes}});
   } else {
-    say(folder + ": removed " + std::to_string(removal.removed) + " files (" + mebibytes(removal.removed_bytes) +
+    say(folder + ": removed " + counted(removal.removed, "file") + " (" + mebibytes(removal.removed_bytes) +
         "), kept " + std::to_string(removal.kept) + " (" + mebibytes(removal.kept_bytes) + ")");
   }
   return 0;

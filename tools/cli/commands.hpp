@@ -19,6 +19,7 @@ struct Request {
   std::vector<std::string> inputs{}, outputs{};  // NAME=FILE
   int ranks = 1;
   std::uint64_t seed = 0;
+  bool ranks_given = false, seed_given = false;
   std::string device{}, cache_dir{}, plan{};
   std::vector<std::string> archs{}, lists{};
   std::string folder{}, max_size{};

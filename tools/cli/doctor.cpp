@@ -34,8 +34,8 @@ Finding try_a_group(Engine& engine, Gathering& gathering) {
     engine.check(nullptr, group.device());
     return {.name = "transport",
             .usable = true,
-            .detail = std::string(to_string(group.transport())) + " for " + std::to_string(group.size()) +
-                      " ranks, because " + group.transport_reason()};
+            .detail = std::string(to_string(group.transport())) + " for " + counted(group.size(), "rank") +
+                      ", because " + group.transport_reason()};
   } catch (const Error& error) {
     return {.name = "transport", .usable = false, .detail = error.what()};
   }
@@ -45,7 +45,7 @@ Finding try_a_group(Engine& engine, Gathering& gathering) {
 
 int doctor(const Request& request) {
   std::optional<Gathering> gathering;
-  if (request.ranks > 1 || !request.folder.empty()) gathering.emplace(request);
+  if (request.ranks_given || !request.folder.empty()) gathering.emplace(request);
   // Its own kernel is in no bundle, and belongs in no trace.
   Options options = Engine(options_of(request)).options();
   options.jit = Jit::blocking;

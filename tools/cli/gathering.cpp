@@ -72,13 +72,14 @@ Gathering::Gathering(const Request& request) : folder_(request.folder), size_(re
     if (child == 0) local_rank_ = rank_ = rank;
     if (child > 0) children_.push_back(child);
   }
+  owns_folder_ = rank_ == 0;
   if (rank_ != 0) children_.clear();
 }
 
 Gathering::~Gathering() {
   for (const pid_t child : children_) ::waitpid(child, nullptr, 0);
   std::error_code ignored;
-  if (!children_.empty()) std::filesystem::remove_all(folder_, ignored);
+  if (owns_folder_) std::filesystem::remove_all(folder_, ignored);
 }
 
 std::filesystem::path Gathering::file_of(int round, int rank) const {

@@ -29,6 +29,7 @@ class Gathering {
 
   std::filesystem::path folder_;
   int rank_ = 0, local_rank_ = 0, size_ = 1, rounds_ = 0;
+  bool owns_folder_ = false;
   std::vector<pid_t> children_;
 };
 

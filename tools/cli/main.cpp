@@ -11,7 +11,8 @@ namespace {
 std::string operator_help() {
   std::string help = "Operators and their keys:";
   for (const Operator* op : operators()) help.append("\n  ").append(op->name).append(" ").append(op->keys);
-  return help;
+  return help +
+         "\nAny operator also takes [heap_bytes=], and for a tensor NAME [NAME.strides=] [NAME.offset=] [NAME.base=]";
 }
 
 void add_common(CLI::App& command, Request& request) {
@@ -21,10 +22,16 @@ void add_common(CLI::App& command, Request& request) {
   command.add_flag("--json", request.json, "Report as JSON");
 }
 
+CLI::Option* add_ranks(CLI::App& command, Request& request, const char* help) {
+  return command.add_option("--ranks", request.ranks, help)
+      ->check(CLI::Range(1, 64))
+      ->each([&request](const std::string& /*value*/) { request.ranks_given = true; });
+}
+
 void add_shape(CLI::App& command, Request& request, const char* what) {
   command.add_option("operator", request.op, what)->required();
   command.add_option("keys", request.keys, "The shape, as KEY=VALUE");
-  command.add_option("--ranks", request.ranks, "Ranks, as threads that share one device")->check(CLI::Range(1, 64));
+  add_ranks(command, request, "Ranks, as threads that share one device");
   command.footer(operator_help());
   add_common(command, request);
 }
@@ -38,6 +45,17 @@ void add_archs(CLI::App& command, Request& request) {
   command.add_option("--arch", request.archs, "Such as sm_80,sm_90; by default this GPU's")
       ->delimiter(',')
       ->allow_extra_args(false);
+}
+
+// An empty value, as from a shell variable that is unset, would pass for an option that was not given.
+void refuse_empty_values(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
+    if (option->get_expected_min() > 0)
+      option->check([](const std::string& value) -> std::string {
+        return value.empty() ? "is empty; give it a value, or leave it out" : "";
+      });
+  }
+  for (CLI::App* below : command.get_subcommands({})) refuse_empty_values(*below);
 }
 
 int dispatch(int argc, char** argv) {
@@ -58,7 +76,8 @@ int dispatch(int argc, char** argv) {
   run_command.add_option("--input", request.inputs, "NAME=FILE.npy, in place of a random input")
       ->allow_extra_args(false);
   run_command.add_option("--output", request.outputs, "NAME=FILE.npy, for rank 0's output")->allow_extra_args(false);
-  run_command.add_option("--seed", request.seed, "For the random inputs");
+  run_command.add_option("--seed", request.seed, "For the random inputs")
+      ->each([&request](const std::string& /*value*/) { request.seed_given = true; });
 
   CLI::App& explain_command = add_command("explain", "Show the plans for a shape; needs no GPU", explain);
   add_problem(explain_command, request);
@@ -85,6 +104,7 @@ int dispatch(int argc, char** argv) {
     CLI::App& added = add_command(name, help, command, cache);
     added.add_option("folder", request.folder, "By default the cache")->check(CLI::ExistingDirectory);
     add_common(added, request);
+    added.get_option("--device")->group("");  // unlisted; it is parsed only to be refused with the reason
     return added;
   };
   add_to_cache("list", "Show each kernel, the least recently used first", cache_list);
@@ -97,13 +117,12 @@ int dispatch(int argc, char** argv) {
 
   CLI::App& doctor_command = add_command("doctor", "Report what this machine offers, and try a kernel", doctor);
   add_common(doctor_command, request);
-  CLI::Option* ranks =
-      doctor_command.add_option("--ranks", request.ranks, "Also report the transport of so many processes here")
-          ->check(CLI::Range(1, 64));
+  CLI::Option* ranks = add_ranks(doctor_command, request, "Also report the transport of so many processes here");
   doctor_command
       .add_option("--meet", request.folder, "Or of the ranks that a launcher starts: a new folder that all can reach")
       ->excludes(ranks);
 
+  refuse_empty_values(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

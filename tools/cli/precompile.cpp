@@ -19,7 +19,7 @@ class ProgressBar {
     if (!on_terminal_ && std::exchange(tenths_, 10 * done / total) == 10 * done / total) return;
     const std::size_t filled = kWidth * done / total;
     std::cerr << (on_terminal_ ? "\r[" : "[") << std::string(filled, '#') << std::string(kWidth - filled, '.') << "] "
-              << done << " of " << total << " kernels" << (on_terminal_ && done < total ? "" : "\n") << std::flush;
+              << done << " of " << counted(total, "kernel") << (on_terminal_ && done < total ? "" : "\n") << std::flush;
   }
 
  private:
@@ -43,7 +43,10 @@ int precompile(const Request& request) {
   Options options = options_of(request);
   options.bundles.emplace();
   Engine engine(options);
-  if (job.archs.empty() && archs_of_bundle(job.output).empty()) {
+  std::vector<std::string> named = job.archs;
+  std::ranges::copy(archs_of_bundle(job.output), std::back_inserter(named));
+  check_device(request, named);
+  if (named.empty()) {
     if (const auto arch = local_arch(engine)) job.archs = {*arch};
   }
   const BundleReport made = shapejit::precompile(engine, job);
@@ -60,8 +63,8 @@ int precompile(const Request& request) {
   for (const std::string& file : made.stale) say("removed the stale " + file);
   std::string archs;
   for (const std::string& arch : made.archs) archs += " " + arch;
-  say(job.output + ": " + std::to_string(made.shapes) + " shapes, " + std::to_string(made.kernels) + " kernels for" +
-      archs + "; " + std::to_string(made.compiled) + " compiled, " + std::to_string(made.kernels - made.compiled) +
+  say(job.output + ": " + counted(made.shapes, "shape") + ", " + counted(made.kernels, "kernel") + " for" + archs +
+      "; " + std::to_string(made.compiled) + " compiled, " + std::to_string(made.kernels - made.compiled) +
       " already there");
   return 0;
 }

@@ -1,5 +1,9 @@
 #include "request.hpp"
 
+#include <algorithm>
+
+#include "report.hpp"
+
 namespace shapejit::cli {
 
 Shape pairs_of(const std::vector<std::string>& words) {
@@ -20,6 +24,20 @@ Options options_of(const Request& request) {
   if (!request.cache_dir.empty()) options.cache_dir = request.cache_dir;
   if (!request.device.empty()) options.device = request.device == "emulator" ? Backend::emulator : Backend::cuda;
   return options;
+}
+
+void refuse_option(const std::string& option, const std::string& reason) {
+  throw Error(ErrorKind::argument, option + " would have no effect: " + reason);
+}
+
+void check_device(const Request& request, const std::vector<std::string>& archs) {
+  if (request.device.empty() || archs.empty()) return;
+  const bool emulated = request.device == "emulator";
+  if (std::ranges::any_of(archs, [&](const std::string& arch) { return (arch_name(arch) == "emulator") == emulated; }))
+    return;
+  refuse_option("--device " + request.device, std::string(request.archs.empty() ? "the bundle" : "--arch") + " names " +
+                                                  arch_name(archs[0]) + "; leave it out, or add --arch " +
+                                                  (emulated ? "emulator" : "with a GPU's, such as sm_90"));
 }
 
 std::optional<std::string> local_arch(const Engine& engine) {
@@ -49,7 +67,7 @@ std::string title_of(const Request& request, const Shape& shape, const std::stri
   for (const auto& [key, value] : shape) {
     if (!typed.contains(key)) title.append(" ").append(key).append("=").append(value);
   }
-  return title + ", " + std::to_string(request.ranks) + (request.ranks == 1 ? " rank, " : " ranks, ") + where;
+  return title + ", " + counted(request.ranks, "rank") + ", " + where;
 }
 
 }  // namespace shapejit::cli

@@ -10,6 +10,12 @@ Shape pairs_of(const std::vector<std::string>& words);
 
 Options options_of(const Request& request);
 
+// For an option that would have no effect. `reason` says why, and what to do.
+[[noreturn]] void refuse_option(const std::string& option, const std::string& reason);
+
+// --device only chooses the default architecture, so it must be the kind of one of `archs`, if there are any.
+void check_device(const Request& request, const std::vector<std::string>& archs);
+
 // None without a GPU.
 std::optional<std::string> local_arch(const Engine& engine);
 

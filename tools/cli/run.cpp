@@ -19,7 +19,7 @@ void report_as_text(const std::string& title, const std::string& plan, const Eng
     const Verdict& verdict = verdicts[rank];
     say("  rank " + std::to_string(rank) + "  " + (verdict.ok() ? "ok" : "WRONG") + ": error " +
         figure(verdict.error, 2) + " (limit " + figure(verdict.tolerance, 2) + ") over " +
-        std::to_string(verdict.checked) + " of " + std::to_string(verdict.total) + " outputs");
+        std::to_string(verdict.checked) + " of " + counted(verdict.total, "output"));
   }
   say("  " + std::to_string(engine.stats().compiles) + " compiled, " + std::to_string(engine.stats().disk_hits) +
       " from the disk cache" +
@@ -50,7 +50,10 @@ int run(const Request& request) {
   Shape shape = pairs_of(request.keys);
   Arrays inputs;
   for (const auto& [name, path] : pairs_of(request.inputs)) inputs.emplace(name, read_npy(path));
+  const std::size_t given = inputs.size();
   op.complete(shape, inputs, request.seed);
+  if (request.seed_given && inputs.size() <= given)
+    refuse_option("--seed", "with these --input files no input is random; leave it out");
   const Arrays expected_outputs = op.outputs(shape, 0, request.ranks);
   const Shape files = pairs_of(request.outputs);
   for (const auto& file : files) {

@@ -47,17 +47,22 @@ Json tune_shape(const Request& request, Engine& engine, ListedShape problem) {
 
 bool names_a_list(const Request& request) {
   std::error_code ignored;
+  if (request.op == "-" || request.op.find_first_of("./") != std::string::npos) return true;
   const bool is_operator = std::ranges::count(operators(), request.op, &Operator::name) > 0;
-  return !is_operator && request.keys.empty() &&
-         (request.op == "-" || request.op.find_first_of("./") != std::string::npos ||
-          std::filesystem::exists(request.op, ignored));
+  return !is_operator && request.keys.empty() && std::filesystem::exists(request.op, ignored);
 }
 
 }  // namespace
 
 int tune(const Request& request) {
   const bool listed = names_a_list(request);
+  if (listed && request.ranks_given)
+    refuse_option("--ranks",
+                  R"(a list's lines give their own; write "ranks": )" + std::to_string(request.ranks) + " in them");
+  if (listed && !request.keys.empty())
+    refuse_option(request.keys[0], "a list's lines give their own keys; write it in them, or name an operator");
   const ShapeList list = listed ? ShapeList::read(request.op) : ShapeList();
+  if (listed && list.size() == 0) throw Error(ErrorKind::argument, "tune: " + request.op + " lists no shapes");
   Engine engine(options_of(request));
   Json report{{"device", engine.device_info().name}, {"shapes", Json::array()}};
   if (!listed)
