@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "jit/program.hpp"
 #include "ops/hyena_conv/plans.hpp"
 
 namespace shapejit::detail::hyena {

@@ -1,4 +1,3 @@
-#include "jit/program.hpp"
 #include "ops/hyena_conv/plans.hpp"
 
 namespace shapejit::detail::hyena {

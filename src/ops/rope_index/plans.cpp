@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "core/error.hpp"
-#include "jit/program.hpp"
 
 namespace shapejit::detail::mrope {
 namespace {
