@@ -7,6 +7,10 @@
 
 namespace shapejit::detail {
 
+void check_arch(std::string_view op, Arch arch) {
+  if (arch.sm < 80) fail(ErrorKind::unavailable, "{} needs sm_80 or later, not {}", op, arch.name());
+}
+
 KernelSpec built_in_spec(std::string_view file, std::vector<Constant> constants) {
   const auto files = template_files();
   const auto found = std::ranges::find(files, text("shapejit/{}.cu", file), &TemplateFile::name);

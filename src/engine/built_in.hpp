@@ -4,9 +4,13 @@
 #include <string_view>
 #include <vector>
 
+#include "core/arch.hpp"
 #include "shapejit/kernel.hpp"
 
 namespace shapejit::detail {
+
+// Throws, in the name of `op`, for an architecture that is too old for them.
+void check_arch(std::string_view op, Arch arch);
 
 // `file` is as "masks/pack", and its entry is named like it.
 KernelSpec built_in_spec(std::string_view file, std::vector<Constant> constants);

@@ -4,13 +4,12 @@
 
 #include "common/abi.cuh"
 #include "core/error.hpp"
+#include "core/numbers.hpp"
 
 namespace shapejit::detail {
 namespace {
 
 constexpr std::int64_t kScratchAlignment = 256;
-
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 std::int64_t multiply(std::int64_t a, std::int64_t b) {
   std::int64_t product = 0;

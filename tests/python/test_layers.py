@@ -156,13 +156,9 @@ def test_a_built_in_template_includes_only_common_and_its_own_folder():
 
 
 def test_no_modules_include_each_other():
-    """A module is a header with its source. On the host, all of an operator's files are one."""
-
-    def module_of(file):
-        return operator_of(file) if operator_of(file) and file.startswith("src/") else Path(file).with_suffix("")
-
+    """A module is a header with its source."""
     edges = uses(*MAY_USE, "kernel_templates")
-    assert cycle_in((module_of(file), module_of(target)) for file, target in edges) is None
+    assert cycle_in((Path(file).with_suffix(""), Path(target).with_suffix("")) for file, target in edges) is None
 
 
 def test_no_python_modules_import_each_other():

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
 #include "ops/gather_linear/tiling.hpp"
 
 namespace shapejit::detail::linear {
@@ -186,7 +185,7 @@ class Builder {
 }  // namespace
 
 std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  if (arch.sm < 80) fail(ErrorKind::unavailable, "gather_linear needs sm_80 or later, not {}", arch.name());
+  check_arch("gather_linear", arch);
   if (problem.batch == 0 || problem.k == 0) return {Builder(problem, "empty", false).empty()};
 
   // With nothing to sum, a plan for these sizes would divide by zero; the generic one just writes the bias.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/numbers.hpp"
+
 namespace shapejit::detail::linear {
 namespace {
 
@@ -10,8 +12,6 @@ namespace {
 // 128 multiprocessors; the card's own count must not shape a kernel.
 constexpr std::int64_t kEnoughBlocks = 112;
 constexpr int kMostWarpsPerBlock = 16;
-
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 int power_above(std::int64_t value, int least, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(value, least, most))));

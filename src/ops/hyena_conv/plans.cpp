@@ -35,7 +35,7 @@ std::vector<Plan> transform_candidates(const Problem& problem, Arch arch) {
 }  // namespace
 
 std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  if (arch.sm < 80) fail(ErrorKind::unavailable, "hyena_conv needs sm_80 or later, not {}", arch.name());
+  check_arch("hyena_conv", arch);
   return problem.windowed ? window_candidates(problem) : transform_candidates(problem, arch);
 }
 

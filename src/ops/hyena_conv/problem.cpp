@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/numbers.hpp"
 #include "ops/hyena_conv/checks.hpp"
 
 namespace shapejit::detail::hyena {
@@ -14,8 +15,6 @@ constexpr int kLeastHaloBits = 3;
 // A round's spectra should stay in the L2, at 32 MiB. Up to 128 MiB, it matters more that there are 16 of them.
 constexpr int kUsualRoundBits = 22;
 constexpr int kMostRoundBits = 24;
-
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 std::uint8_t bits_for(std::int64_t size, int least) {
   return static_cast<std::uint8_t>(

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/arguments.hpp"
-#include "ops/masks/problem.hpp"
+#include "shapejit/masks.hpp"
 
 namespace shapejit::detail::masks {
 
@@ -10,6 +10,12 @@ namespace shapejit::detail::masks {
 inline constexpr std::int64_t kMaxObjects = std::int64_t{1} << 24;
 inline constexpr std::int64_t kMaxPixels = std::int64_t{1} << 30;
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 42;
+
+// What a problem needs to know of its group.
+struct Team {
+  int rank = 0;
+  int ranks = 1;
+};
 
 extern const Types kLogitsOrBits;  // what mask_iou takes
 

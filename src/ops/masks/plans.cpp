@@ -1,7 +1,5 @@
 #include "ops/masks/plans.hpp"
 
-#include "core/error.hpp"
-
 namespace shapejit::detail::masks {
 namespace {
 
@@ -141,7 +139,7 @@ class Builder {
 }  // namespace
 
 std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  if (arch.sm < 80) fail(ErrorKind::unavailable, "the mask operators need sm_80 or later, not {}", arch.name());
+  check_arch("a mask operator", arch);
   const auto named = [&](const char* name) { return Builder(problem, name); };
   if (problem.task == Task::gather) return {named("direct").gather_masks(), named("generic").gather_masks()};
   if (problem.task == Task::iou) return {named("product").mask_iou(), named("generic").mask_iou()};

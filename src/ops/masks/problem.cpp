@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/numbers.hpp"
 #include "ops/checks.hpp"
 #include "ops/layout.hpp"
 #include "ops/masks/checks.hpp"
@@ -16,7 +17,6 @@ constexpr std::int64_t kShortestStretch = 6;    // steps; a shorter one costs mo
 constexpr std::int64_t kMostSharedTiles = 600;  // with more, whole tiles keep every multiprocessor busy enough
 constexpr std::int64_t kScratchPadding = 3 * 256;
 
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 std::int64_t pieces(std::int64_t pixels, std::int64_t each) {
   return std::max<std::int64_t>(ceil_div(pixels, each), 1);
 }

@@ -5,6 +5,7 @@
 
 #include "common/abi.cuh"
 #include "masks/abi.cuh"
+#include "ops/masks/checks.hpp"
 #include "shapejit/masks.hpp"
 
 namespace shapejit::detail::masks {
@@ -55,12 +56,6 @@ struct Frame {
 
 // The bytes that a rank with so many objects sends to each other one.
 std::int64_t payload_bytes(const Frame& frame, DType dtype, std::int64_t objects);
-
-// What a problem needs to know of its group.
-struct Team {
-  int rank = 0;
-  int ranks = 1;
-};
 
 // With the axes of a mask merged where they can be.
 Stack stack_of(const Tensor& tensor);

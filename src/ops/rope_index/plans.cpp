@@ -136,7 +136,7 @@ Plan in_tiles(const Problem& problem, const std::string& name) {
 }  // namespace
 
 std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  if (arch.sm < 80) fail(ErrorKind::unavailable, "rope_index needs sm_80 or later, not {}", arch.name());
+  check_arch("rope_index", arch);
   if (problem.scale == Scale::empty) return {Plan{.name = "empty"}};
   std::vector<Plan> candidates;
   if (problem.scale <= Scale::direct) candidates.push_back(direct(problem));

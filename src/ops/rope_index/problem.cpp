@@ -6,6 +6,7 @@
 
 #include "common/emulator/half.hpp"
 #include "core/error.hpp"
+#include "core/numbers.hpp"
 #include "ops/arguments.hpp"
 
 namespace shapejit::detail::mrope {
@@ -22,8 +23,6 @@ constexpr std::int64_t kMostWords = std::int64_t{1} << 31;
 constexpr std::int64_t kMostGrids = std::int64_t{1} << 30;
 constexpr std::int64_t kLargestSize = std::numeric_limits<std::int32_t>::max();
 
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 bool is_integer(DType dtype) { return dtype >= DType::boolean; }
 bool is_index(DType dtype) { return dtype == DType::i32 || dtype == DType::i64; }
 
@@ -32,13 +31,7 @@ void check_type(Named argument, bool allowed, const char* expected) {
     reject("{}: {} is {}, but must be {}", kName, argument.name, to_string(argument.tensor.dtype()), expected);
 }
 
-void check_place(Named argument, const Tensor& ids) {
-  if (argument.tensor.device() != ids.device()) {
-    reject("{}: {} is on {}, but input_ids is on {}; move them to one device", kName, argument.name,
-           to_string(argument.tensor.device()), to_string(ids.device()));
-  }
-  check_address(kName, argument);
-}
+void check_place(Named argument, const Tensor& ids) { check_beside(kName, argument, {"input_ids", ids}); }
 
 void check_sizes(Named argument, const Dims& sizes, const Tensor& ids) {
   if (!std::ranges::equal(argument.tensor.sizes(), sizes)) {
@@ -51,7 +44,7 @@ void check_apart(Named input, const RopeIndex& call) {
   for (const Named output : {Named{"positions", call.positions}, Named{"deltas", call.deltas}}) {
     if (&input.tensor != &output.tensor && input.tensor.device() == output.tensor.device() &&
         may_overlap(input.tensor, output.tensor))
-      reject("{}: {} overlaps {}; give it memory of its own", kName, output.name, input.name);
+      reject_overlap(kName, output.name, input.name);
   }
 }
 
