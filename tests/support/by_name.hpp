@@ -10,10 +10,9 @@ inline Arrays run_by_name(Engine& engine, const Operator& op, const Shape& shape
   Arrays results = op.outputs(shape, 0, 1);
   std::map<std::string, Placed> placed;
   Tensors tensors;
-  for (const Arrays& arrays : {op.shard(shape, inputs, 0, 1), results}) {
-    for (const auto& [key, array] : arrays)
-      tensors.emplace(key, placed.try_emplace(key, engine, array).first->second.tensor());
-  }
+  for (const auto& [key, array] : op.shard(shape, inputs, 0, 1)) placed.try_emplace(key, engine, array);
+  for (const auto& [key, array] : results) placed.try_emplace(key, engine, array.dtype(), array.sizes());
+  for (const auto& [key, array] : placed) tensors.emplace(key, array.tensor());
   op.call(engine, shape, tensors, nullptr, nullptr);
   engine.check();
   for (auto& [key, array] : results) array = placed.at(key).read();

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace shapejit::testing {
@@ -91,6 +92,13 @@ Array Placed::read() const {
 bool same_bits(const Array& a, const Array& b) {
   return a.dtype() == b.dtype() && a.sizes() == b.sizes() &&
          (a.elements() == 0 || std::memcmp(a.bytes().data(), b.bytes().data(), a.bytes().size()) == 0);
+}
+
+bool all_nan(const Array& array) {
+  for (std::int64_t i = 0; i < array.elements(); ++i) {
+    if (!std::isnan(array.get(i))) return false;
+  }
+  return true;
 }
 
 }  // namespace shapejit::testing

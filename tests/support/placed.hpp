@@ -18,6 +18,8 @@ enum class View : std::uint8_t {
 inline constexpr std::array kViews{View::contiguous,  View::padded,     View::shifted,
                                    View::every_other, View::transposed, View::reversed};
 
+inline constexpr std::array kFloatTypes{DType::f32, DType::bf16, DType::f16};
+
 // Normally distributed.
 Array random_array(std::mt19937_64& random, DType dtype, const Dims& sizes, double deviation = 1);
 
@@ -51,5 +53,6 @@ class Placed {
 };
 
 bool same_bits(const Array& a, const Array& b);
+bool all_nan(const Array& array);
 
 }  // namespace shapejit::testing

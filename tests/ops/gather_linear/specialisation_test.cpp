@@ -17,7 +17,7 @@ std::vector<LinearShape> random_shapes(std::size_t count) {
                  .b = up_to(i % 4 == 3 ? 70 : 32),
                  .h = i % 2 == 0 ? 8 * up_to(12) : up_to(70),
                  .k = up_to(90),
-                 .dtype = kLinearTypes.at(i % 3),
+                 .dtype = kFloatTypes.at(i % 3),
                  .bias = i % 5 != 0};
   }
   return shapes;

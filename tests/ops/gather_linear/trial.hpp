@@ -124,13 +124,6 @@ struct LinearTrial {
   Placed x, weight, bias, out;
 };
 
-inline bool all_nan(const Array& array) {
-  for (std::int64_t i = 0; i < array.elements(); ++i) {
-    if (!std::isnan(array.get(i))) return false;
-  }
-  return true;
-}
-
 // Eager calls and replays alternate, each with new data.
 inline void expect_right_eagerly_and_replayed(Engine& engine, Group& group, const LinearShape& shape) {
   const OwnedStream stream(engine);
@@ -148,6 +141,5 @@ inline void expect_right_eagerly_and_replayed(Engine& engine, Group& group, cons
 }
 
 inline constexpr LinearShape kTinyShape{.r = 4, .b = 12, .h = 32, .k = 56};
-inline constexpr std::array kLinearTypes{DType::f32, DType::bf16, DType::f16};
 
 }  // namespace shapejit::testing

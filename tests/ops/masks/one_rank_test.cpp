@@ -50,7 +50,7 @@ using ::testing::ElementsAre;
 
 TEST_P(Masks, EachTypeAndDirectionMatchesTheReference) {
   std::uint64_t seed = 0;
-  for (const DType dtype : kLogitTypes) {
+  for (const DType dtype : kFloatTypes) {
     for (const std::int64_t count : {30, 45}) {
       const Scene scene = random_scene(++seed, count, kLongMask, dtype);
       EXPECT_GT(Suppression(scene).losers, 0);

@@ -14,8 +14,6 @@ namespace shapejit::testing {
 
 using Counts = std::vector<std::int64_t>;
 
-inline constexpr std::array kLogitTypes{DType::f32, DType::bf16, DType::f16};
-
 inline Dims stack_sizes(std::int64_t count, const Dims& mask) {
   std::vector<std::int64_t> sizes{count};
   sizes.insert(sizes.end(), mask.begin(), mask.end());
@@ -125,7 +123,7 @@ struct Scene {
 inline Scene random_scene(std::uint64_t seed, std::int64_t count, const Dims& mask, DType dtype = DType::f32) {
   std::mt19937_64 random(seed);
   Scene scene{.masks = random_masks(random, dtype, count, mask),
-              .scores = random_array(random, kLogitTypes.at(seed % 3), {count}),
+              .scores = random_array(random, kFloatTypes.at(seed % 3), {count}),
               .last_occluded = Array(seed % 4 < 2 ? DType::i64 : DType::i32, {count}),
               .reverse = seed % 2 == 1};
   for (std::int64_t i = 0; i < count; ++i) scene.last_occluded.set(i, static_cast<double>(random() % 12) - 2);

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "ops/rope_index/prompt.hpp"
+#include "support/by_name.hpp"
 
 namespace shapejit::testing {
 namespace {
@@ -11,16 +12,7 @@ const Operator& op() { return find_operator("rope_index"); }
 bool matches_reference(Engine& engine, Shape shape, std::uint64_t seed) {
   Arrays inputs;
   op().complete(shape, inputs, seed);
-  Arrays outputs = op().outputs(shape, 0, 1);
-  std::map<std::string, Placed> placed;
-  for (const auto& [name, array] : inputs) placed.try_emplace(name, engine, array);
-  for (const auto& [name, array] : outputs) placed.try_emplace(name, engine, array.dtype(), array.sizes());
-  Tensors tensors;
-  for (const auto& [name, array] : placed) tensors.emplace(name, array.tensor());
-  op().call(engine, shape, tensors, nullptr, nullptr);
-  engine.check();
-  for (auto& [name, array] : outputs) array = placed.at(name).read();
-  return op().verify(shape, inputs, outputs, 0, 1).ok();
+  return op().verify(shape, inputs, run_by_name(engine, op(), shape, inputs), 0, 1).ok();
 }
 
 class RopeArchitectures : public ::testing::TestWithParam<const char*> {};
