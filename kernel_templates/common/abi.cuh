@@ -17,6 +17,9 @@ using u32 = unsigned int;
 // The value of a size constant that is left to the launch.
 inline constexpr i64 kDynamic = -1;
 
+// The type of a short list's elements, which is left to the launch since it is not worth a kernel of its own.
+enum class Element : int { f32, bf16, f16, f64, int32, int64, boolean };
+
 // A strided three-dimensional array. Strides count elements.
 struct View {
   void* data;

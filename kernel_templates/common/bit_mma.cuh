@@ -37,18 +37,4 @@ __device__ __forceinline__ void mma_and_popc(u32 (&sum)[4], const u32 (&a)[4], c
 #endif
 }
 
-// Every lane of the warp calls this, and gets the total.
-__device__ __forceinline__ u32 add_across_warp(u32 value) {
-#ifdef SHAPEJIT_EMULATOR
-  emulator::across_warp(~0U, &value, [](void* const* all) {
-    u32 total = 0;
-    for (int lane = 0; lane < warpSize; ++lane) total += *static_cast<u32*>(all[lane]);
-    for (int lane = 0; lane < warpSize; ++lane) *static_cast<u32*>(all[lane]) = total;
-  });
-  return value;
-#else
-  return __reduce_add_sync(~0U, value);
-#endif
-}
-
 }  // namespace shapejit

@@ -5,6 +5,9 @@
 // butterfly is six FMAs and there is no separate twiddling. The values come out in bit-reversed order, which a
 // convolution does not mind. Starting from X^n - i makes the convolution of real sequences of n samples, without
 // wrap-around, the real part of the product.
+//
+// Undoing a splitting would take eight operations. The way back is therefore a plain inverse transform, decimated in
+// time, whose butterflies are six FMAs too. It leaves coefficient k of n turned by k / 4n, which its last pass undoes.
 #pragma once
 
 #include "shapejit/common/types.cuh"
@@ -17,6 +20,16 @@ struct alignas(8) Complex {
 
 __device__ __forceinline__ Complex operator*(Complex a, Complex b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+__device__ __forceinline__ Complex conjugate(Complex a) { return {a.re, -a.im}; }
+
+// Makes them low + twiddle * high and low - twiddle * high.
+__device__ __forceinline__ void butterfly(Complex& low, Complex& high, Complex twiddle) {
+  const Complex sum{fmaf(-twiddle.im, high.im, fmaf(twiddle.re, high.re, low.re)),
+                    fmaf(twiddle.im, high.re, fmaf(twiddle.re, high.im, low.im))};
+  high = {fmaf(2, low.re, -sum.re), fmaf(2, low.im, -sum.im)};
+  low = sum;
 }
 
 struct CircleTable {
@@ -43,6 +56,16 @@ __device__ __forceinline__ u32 reverse_bits(u32 value, int bits) {
   return bits == 0 ? 0 : __brev(value) >> (32 - bits);
 }
 
+// The point at `numerator` / 2^bits of a turn. The rough one is three times as fast to find, and leaves errors of up to
+// 1e-5 in the twiddle factors that follow from it.
+template <bool Precise>
+__device__ __forceinline__ Complex turn(u32 numerator, u32 bits) {
+  const float half_turns = float(numerator) * bit_cast<float>((128 - bits) << 23);
+  Complex point;
+  Precise ? sincospif(half_turns, &point.im, &point.re) : __sincosf(half_turns * 3.14159265F, &point.im, &point.re);
+  return point;
+}
+
 // One of the remainders after `depth` splittings. Its c is at (reversed + 1/4) / 2^depth of a turn.
 struct Remainder {
   u32 depth = 0;
@@ -53,14 +76,10 @@ struct Remainder {
     return {depth + bits, reversed | reverse_bits(index, bits) << depth};
   }
 
-  // The root of order 2^bits of its c, from which the twiddle factors of that many splittings follow. The rough one is
-  // three times as fast to find, and leaves errors of up to 1e-5 in them.
+  // The root of order 2^bits of its c, from which the twiddle factors of that many splittings follow.
   template <bool Precise = true>
   __device__ __forceinline__ Complex root(int bits) const {
-    const float half_turns = float(4 * reversed + 1) * bit_cast<float>((126 - depth - bits) << 23);
-    Complex root;
-    Precise ? sincospif(half_turns, &root.im, &root.re) : __sincosf(half_turns * 3.14159265F, &root.im, &root.re);
-    return root;
+    return turn<Precise>(4 * reversed + 1, depth + bits + 2);
   }
 };
 
@@ -96,15 +115,8 @@ __device__ __forceinline__ void split(Complex (&x)[N], const Twiddles& twiddles)
   if constexpr (First < Bits) {
     constexpr int kHalf = N >> (First + 1);
 #pragma unroll
-    for (int i = 0; i < N / 2; ++i) {
-      const Complex r = twiddles(First, i / kHalf);
-      Complex& low = x[i / kHalf * kHalf + i];
-      Complex& high = x[i / kHalf * kHalf + i + kHalf];
-      const Complex sum{fmaf(-r.im, high.im, fmaf(r.re, high.re, low.re)),
-                        fmaf(r.im, high.re, fmaf(r.re, high.im, low.im))};
-      high = {fmaf(2, low.re, -sum.re), fmaf(2, low.im, -sum.im)};
-      low = sum;
-    }
+    for (int i = 0; i < N / 2; ++i)
+      butterfly(x[i / kHalf * kHalf + i], x[i / kHalf * kHalf + i + kHalf], twiddles(First, i / kHalf));
     split<Bits, First + 1>(x, twiddles);
   }
 }
@@ -122,21 +134,75 @@ __device__ __forceinline__ void split_real(Complex (&x)[N]) {
   split<Bits, 1>(x, FirstRoots());
 }
 
-// Undoes `split`, but for a factor of 2 in each stage.
-template <int Bits, int First = 0, int N, class Twiddles>
-__device__ __forceinline__ void join(Complex (&x)[N], const Twiddles& twiddles) {
-  if constexpr (First < Bits) {
-    join<Bits, First + 1>(x, twiddles);
-    constexpr int kHalf = N >> (First + 1);
+// The first stages of the way back, on N neighbouring values. Their twiddle factors are constants.
+template <int Half = 1, int N>
+__device__ __forceinline__ void merge_neighbours(Complex (&x)[N]) {
+  if constexpr (Half < N) {
 #pragma unroll
     for (int i = 0; i < N / 2; ++i) {
-      const Complex r = twiddles(First, i / kHalf);
-      Complex& low = x[i / kHalf * kHalf + i];
-      Complex& high = x[i / kHalf * kHalf + i + kHalf];
-      const Complex difference{low.re - high.re, low.im - high.im};
-      low = {low.re + high.re, low.im + high.im};
-      high = difference * Complex{r.re, -r.im};
+      Complex& low = x[i / Half * Half + i];
+      Complex& high = x[i / Half * Half + i + Half];
+      const int steps = i % Half * (CircleTable::kSteps / 2 / Half);
+      if (steps % (CircleTable::kSteps / 4) == 0) {
+        const Complex turned = steps == 0 ? high : Complex{high.im, -high.re};
+        high = {low.re - turned.re, low.im - turned.im};
+        low = {low.re + turned.re, low.im + turned.im};
+      } else {
+        butterfly(low, high, conjugate(kCircle.point[steps]));
+      }
     }
+    merge_neighbours<2 * Half>(x);
+  }
+}
+
+// Where a thread's values lie in the transform: in neighbouring columns from `first` on, of rows 2^width_bits long.
+struct Columns {
+  u32 first, width_bits;
+};
+
+// Stages of the way back that pair the rows of one column. Row r is at x[r * Step].
+template <int Bits, int Stage, int Step, int Rows>
+__device__ __forceinline__ void merge_column(Complex* x, const Complex (&roots)[Bits]) {
+  if constexpr (Stage < Bits) {
+    constexpr int kHalf = 1 << Stage;
+    constexpr int kQuarter = (kHalf + 1) / 2;
+#pragma unroll
+    for (int i = 0; i < Rows / 2; ++i) {
+      const int steps = i % kQuarter * (CircleTable::kSteps / 2 / kHalf);
+      const Complex near = steps == 0 ? roots[Stage] : roots[Stage] * conjugate(kCircle.point[steps]);
+      const int row = i / kHalf * kHalf + i;
+      butterfly(x[row * Step], x[(row + kHalf) * Step], i % kHalf < kQuarter ? near : Complex{near.im, -near.re});
+    }
+    merge_column<Bits, Stage + 1, Step, Rows>(x, roots);
+  }
+}
+
+enum class Merge { on, last };
+
+// `Bits` more stages of the way back, on rows of `Count` columns. Each stage multiplies by 2. After the last stages of
+// a whole transform, only the real parts hold the result.
+template <Merge Which, int Bits, int Count, bool Precise, int N>
+__device__ __forceinline__ void merge(Complex (&x)[N], Columns columns) {
+  constexpr int kRows = N / Count;
+#pragma unroll
+  for (int column = 0; column < Count; ++column) {
+    Complex roots[Bits];
+    roots[Bits - 1] = conjugate(turn<Precise>(columns.first + column, columns.width_bits + Bits));
+#pragma unroll
+    for (int stage = Bits - 1; stage > 0; --stage) roots[stage - 1] = roots[stage] * roots[stage];
+    if constexpr (Which == Merge::last) {
+      // The column's share of the turn is cheapest in the first stage, where the twiddle factor carries half of it.
+      const Complex shared = conjugate(turn<Precise>(columns.first + column, columns.width_bits + Bits + 2));
+      roots[0] = roots[0] * shared;
+#pragma unroll
+      for (int row = 0; row < kRows; row += 2) x[row * Count + column] = x[row * Count + column] * shared;
+    }
+    merge_column<Bits, 0, Count, kRows>(x + column, roots);
+  }
+  if constexpr (Which == Merge::last) {
+#pragma unroll
+    for (int i = Count; i < N; ++i)
+      x[i].re = (x[i] * conjugate(kCircle.point[i / Count * (CircleTable::kSteps / 4 / kRows)])).re;
   }
 }
 

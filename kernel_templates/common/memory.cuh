@@ -13,15 +13,6 @@ struct alignas(16) Chunk {
 template <class T>
 inline constexpr int kChunkElements = sizeof(Chunk) / sizeof(T);
 
-template <class T>
-__device__ __forceinline__ float element(const Chunk& chunk, int index) {
-  if constexpr (sizeof(T) == 4) {
-    return bit_cast<float>(chunk.word[index]);
-  } else {
-    return float(bit_cast<T>(static_cast<unsigned short>(chunk.word[index / 2] >> (index % 2 * 16))));
-  }
-}
-
 // `once` is for long streams: it keeps them from displacing shared data in the L1, and has the L2 fetch 256 bytes at a
 // time, which is worth 4% of the bandwidth. `never` offers the line for eviction from the L2 too.
 enum class Reuse { often, once, never };
@@ -52,17 +43,36 @@ __device__ __forceinline__ Chunk load_chunk(const void* address) {
 #endif
 }
 
-// Builds a chunk from `count` elements `stride` apart, at least one, and zeros.
-template <class T>
+// For a line that is not read again soon: the L2 offers it for eviction first.
+__device__ __forceinline__ void store_chunk_for_good(void* address, const Chunk& c) {
+#ifdef SHAPEJIT_EMULATOR
+  *static_cast<Chunk*>(address) = c;
+#else
+  asm volatile("st.global.cs.v4.u32 [%4], {%0, %1, %2, %3};"
+               :
+               : "r"(c.word[0]), "r"(c.word[1]), "r"(c.word[2]), "r"(c.word[3]), "l"(address)
+               : "memory");
+#endif
+}
+
+// Builds a chunk from `count` elements `stride` apart, at least one, and zeros. `Adjacent` promises a stride of 1,
+// which saves all but one address.
+template <bool Adjacent, class T>
 __device__ __forceinline__ Chunk gather_chunk(const T* first, i64 stride, int count) {
-  using Bits = typename Choose<sizeof(T) == 4, u32, unsigned short>::type;
+  using Bits = BitsOf<T>;
   constexpr int kPerWord = 4 / sizeof(T);
   Chunk chunk{};
 #pragma unroll
   for (int i = 0; i < kChunkElements<T>; ++i) {
-    // A repeated load is cheaper than a branch, above all for the compiler.
-    const u32 bits = reinterpret_cast<const Bits*>(first)[least(i, count - 1) * stride];
-    chunk.word[i / kPerWord] |= (i < count ? bits : 0) << (i % kPerWord * 16);
+    u32 bits = 0;
+    if constexpr (Adjacent) {
+      if (i < count) bits = reinterpret_cast<const Bits*>(first)[i];
+    } else {
+      // A repeated load is cheaper than a branch, above all for the compiler.
+      const u32 repeated = reinterpret_cast<const Bits*>(first)[least(i, count - 1) * stride];
+      bits = i < count ? repeated : 0;
+    }
+    chunk.word[i / kPerWord] |= bits << (i % kPerWord * 16);
   }
   return chunk;
 }

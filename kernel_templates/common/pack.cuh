@@ -81,7 +81,7 @@ __device__ __forceinline__ Pack<T, N> operator*(const Pack<T, N>& a, const Pack<
 // `Aligned` promises a stride of 1, and that every pack accessed is aligned and exists wholly or not at all.
 template <class T, bool Aligned>
 struct Line {
-  using Bits = typename Choose<sizeof(T) == 4, u32, unsigned short>::type;
+  using Bits = BitsOf<T>;
 
   T* data;
   i64 stride;

@@ -67,6 +67,17 @@ struct Choose<false, A, B> {
   using type = B;
 };
 
+// An integer as wide as an element of 32 or 16 bits.
+template <class T>
+using BitsOf = typename Choose<sizeof(T) == 4, u32, unsigned short>::type;
+
+// From a list of f32, bf16 or f16.
+__device__ __forceinline__ float float_at(const void* list, i64 index, abi::Element element) {
+  if (element == abi::Element::f32) return static_cast<const float*>(list)[index];
+  const unsigned short bits = static_cast<const unsigned short*>(list)[index];
+  return element == abi::Element::bf16 ? float(bit_cast<bf16>(bits)) : float(bit_cast<f16>(bits));
+}
+
 template <class Int>
 __device__ __forceinline__ constexpr Int ceil_div(Int a, Int b) {
   return (a + b - 1) / b;
@@ -75,6 +86,11 @@ __device__ __forceinline__ constexpr Int ceil_div(Int a, Int b) {
 template <class Int>
 __device__ __forceinline__ constexpr Int least(Int a, Int b) {
   return a < b ? a : b;
+}
+
+template <class Int>
+__device__ __forceinline__ constexpr Int larger(Int a, Int b) {
+  return a < b ? b : a;
 }
 
 // A size that the plan fixed, or else the one that came with the launch.

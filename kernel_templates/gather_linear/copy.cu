@@ -24,7 +24,7 @@ __device__ __forceinline__ void copy_all(const To& to, const From& from) {
 // A thread gathers each chunk of a row of `to`, so it divides once for the chunk and not once for each element.
 template <class Index>
 __device__ __forceinline__ void pack_all(const To& to, const From& from) {
-  using Bits = Choose<sizeof(T) == 4, u32, unsigned short>::type;
+  using Bits = BitsOf<T>;
   const auto width = static_cast<Index>(from.size(2));
   const auto per_row = static_cast<Index>(ceil_div<i64>(from.size(1) * from.size(2), kChunkElements<T>));
   const auto chunks = static_cast<Index>(from.size(0)) * per_row;

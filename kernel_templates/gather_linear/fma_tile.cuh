@@ -6,7 +6,7 @@
 
 namespace shapejit {
 
-template <class T, int Rows, int Batch>
+template <int Rows, int Batch>
 struct FmaTile {
   static constexpr int kLanesAlongSum = 32;
   static constexpr int kWeightChunks = Rows;
@@ -18,9 +18,10 @@ struct FmaTile {
 
   __device__ __forceinline__ void multiply(const Chunk (&weights)[Rows], const Chunk (&x)[Batch]) {
 #pragma unroll
-    for (int e = 0; e < kChunkElements<T>; ++e) {
+    for (int e = 0; e < kChunkElements<float>; ++e) {
 #pragma unroll
-      for (int i = 0; i < Batch * Rows; ++i) sum[i] += element<T>(weights[i % Rows], e) * element<T>(x[i / Rows], e);
+      for (int i = 0; i < Batch * Rows; ++i)
+        sum[i] += bit_cast<float>(weights[i % Rows].word[e]) * bit_cast<float>(x[i / Rows].word[e]);
     }
   }
 

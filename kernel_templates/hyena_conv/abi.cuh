@@ -3,6 +3,8 @@
 
 namespace shapejit::abi::hyena {
 
+using abi::Element;
+
 // A warp's tile is kTileChannels by kTileSamples, and a block has a tile for each warp.
 inline constexpr int kTileChannels = 4;
 inline constexpr int kTileSamples = 256;
@@ -21,6 +23,17 @@ inline constexpr int kColumnThreads = 128;
 inline constexpr int kMostLevelBits = 4;
 inline constexpr int kMessageThreads = 1024;
 
+// Sequences of up to kBriefSamples share a block's places. Each takes a power of two of them, and a thread four.
+inline constexpr int kBriefSamples = 64;
+inline constexpr int kBriefPlaces = 1024;
+inline constexpr int kBriefThreads = kBriefPlaces / 4;
+
+SHAPEJIT_BOTH_SIDES u32 brief_time_bits(u32 length) {
+  u32 bits = 2;
+  while (1U << bits < length) ++bits;
+  return bits;
+}
+
 // Activations, as [batch, channel, time] whatever their order in memory. Strides count elements.
 struct Rows {
   void* data;
@@ -32,13 +45,16 @@ struct Extent {
   u32 batch, channels, chunks, chunk_length;
 };
 
-enum class Element : int { f32, bf16, f16 };
+SHAPEJIT_BOTH_SIDES u32 tile_count(const Extent& extent) {
+  return extent.batch * extent.chunks * ((extent.chunk_length + kTileSamples - 1) / kTileSamples) *
+         ((extent.channels + kTileChannels - 1) / kTileChannels);
+}
 
 // Channel d uses filter (first_channel + d) / group_dim, and the bias at first_channel + d.
 struct Filters {
   void* taps;
   i64 filter_stride, tap_stride;
-  void* bias;  // null, and f32, if there is none. Its type is not worth a kernel of its own
+  void* bias;  // null if there is none
   i64 bias_stride;
   Element bias_element;
   u32 length, group_dim, first_channel;
@@ -51,11 +67,17 @@ struct Sequences {
   u32 count, per_round, batch, length;
 };
 
-// A round's spectra, of 2^bits complex values each.
+// A round's spectra, of 2^bits complex values each. A compact one has kScaleBytes more.
+inline constexpr int kScaleBytes = 4096;
+
 struct Spectra {
   void* data;
   u32 bits;
 };
+
+SHAPEJIT_BOTH_SIDES u64 spectrum_bytes(u32 bits, bool compact) {
+  return compact ? (u64{4} << bits) + kScaleBytes : u64{8} << bits;
+}
 
 // What precedes each of a rank's chunks: x2 * v as [chunk][batch][channel][filter length - 1].
 struct History {

@@ -71,20 +71,17 @@ class BlockConvolution {
       for (int i = 0; i < Stash::kGroup; ++i) x[first + i] = x[first + i] * Complex{filter[i].re + bias, filter[i].im};
     }
     const u32 thread = threadIdx.x | job_ >> 30;
-    join<5>(x, roots<5>(thread, kBits - 5));
+    merge_neighbours(x);
     move<Pass::inner, true>(x, thread);
     __syncwarp();
     move<Pass::middle, false>(x, thread);
-    join<kMiddleBits, kMiddleDone>(x, roots<kMiddleBits>(thread, kBits - 5 - kMiddleBits));
+    merge<Merge::on, kMiddleBits - kMiddleDone, (kThreadPoints >> kMiddleBits), kFullPrecision>(
+        x, {thread_bits(Pass::middle, thread) % 32, 5});
     move<Pass::middle, true>(x, thread);
     __syncthreads();
     before_last_pass();
     move<Pass::outer, false>(x, thread);
-    if constexpr (Whole) {
-      join<4>(x, FirstRoots());
-    } else {
-      join<4>(x, roots<4>(thread, 0));
-    }
+    merge<Whole ? Merge::last : Merge::on, 4, 2, kFullPrecision>(x, {2 * thread, kBits - 4});
   }
 
  private:

@@ -1,13 +1,15 @@
-// The outer levels of a long transform. A level splits every remainder so far 2^bits ways: a thread takes one column,
+// The outer levels of a long transform. A level splits every remainder so far 2^bits ways: a thread takes a column,
 // the points at the same place in each of the parts, so its accesses are its warp's neighbours' and it needs no shared
-// memory. Bound by memory bandwidth.
+// memory. Bound by memory bandwidth and the rate of instructions alike.
 //
 // Constants: kBits, the level's, and kWidthBits, those of the parts that it makes. Both may be abi::kDynamic, and the
-// level then has up to kMostLevelBits.
+// level then has up to kMostLevelBits. kColumns: 2 if a thread takes two neighbours, whose samples are aligned pairs.
+// kCompact, for a transform of one level.
 #pragma once
 
 #include "shapejit/common/order.cuh"
 #include "shapejit/hyena_conv/sequences.cuh"
+#include "shapejit/hyena_conv/spectra.cuh"
 
 namespace shapejit {
 
@@ -15,7 +17,9 @@ struct Column {
   u32 spectrum;
   u32 remainder;  // that it is a column of
   u32 first;      // its first point's position in the spectrum
-  u32 apart;
+  u32 width_bits;
+
+  __device__ __forceinline__ u32 apart() const { return 1U << width_bits; }
 };
 
 // Calls work.take<bits>(column) for this thread's columns in `count` spectra that have been split `depth` times.
@@ -27,11 +31,11 @@ __device__ __forceinline__ void for_each_column(const Spectra& spectra, u32 coun
   wait_for_predecessor();
   admit_successor();
 #pragma unroll 1
-  for (u32 i = blockIdx.x * kColumnThreads + threadIdx.x; i < count << (spectra.bits - bits);
-       i += gridDim.x * kColumnThreads) {
+  for (u32 i = (blockIdx.x * kColumnThreads + threadIdx.x) * kColumns; i < count << (spectra.bits - bits);
+       i += gridDim.x * kColumnThreads * kColumns) {
     const u32 remainder = i >> width_bits & ((1U << depth) - 1);
     const Column column{i >> (width_bits + depth), remainder,
-                        remainder << (width_bits + bits) | (i & ((1U << width_bits) - 1)), 1U << width_bits};
+                        remainder << (width_bits + bits) | (i & ((1U << width_bits) - 1)), width_bits};
     if constexpr (kBits != abi::kDynamic) {
       work.template take<kBits>(column);
     } else {
@@ -44,28 +48,44 @@ __device__ __forceinline__ void for_each_column(const Spectra& spectra, u32 coun
   }
 }
 
+// A thread's samples of one row. With one column, the second is unused.
+template <class Sample>
+using Samples = Pack<Sample, 2>;
+
 // `line` starts at the column's first sample.
 template <class Sample, int N, bool Contiguous>
-__device__ __forceinline__ void load_samples(Sample (&values)[N], const Line<Sample, Contiguous>& line,
+__device__ __forceinline__ void load_samples(Samples<Sample> (&rows)[N], const Line<Sample, Contiguous>& line,
                                              const Column& column) {
-  const Sample* next = line.data;
+  const auto* next = reinterpret_cast<const BitsOf<Sample>*>(line.data);
 #pragma unroll
-  for (int i = 0; i < N; ++i, next += column.apart * (Contiguous ? 1 : line.stride))
-    values[i] = line.has(i * column.apart) ? *next : Sample{};
+  for (int i = 0; i < N; ++i, next += column.apart() * (Contiguous ? 1 : line.stride)) {
+    rows[i] = {};
+    if (line.has(i * column.apart()))
+      rows[i] = kColumns == 2 ? *reinterpret_cast<const Samples<Sample>*>(next) : Samples<Sample>{*next};
+  }
 }
 
-template <int N>
-__device__ __forceinline__ void load_column(Complex (&x)[N], const Spectra& spectra, const Column& column) {
-  const Complex* first = spectrum(spectra, column.spectrum) + column.first;
+// A thread's points: row after row.
+template <int Bits>
+using ColumnPoints = Complex[kColumns << Bits];
+
+template <int Bits>
+__device__ __forceinline__ void load_column(ColumnPoints<Bits>& x, const Spectra& spectra, const Column& column) {
+  const Spectrum spectrum(spectra, column.spectrum);
+  const auto* first = spectrum.points<kColumns>(column.first);
+  const auto scales = scales_from<1 << Bits>(spectrum.scale_back(column.first, column.width_bits, 0, Bits));
 #pragma unroll
-  for (int i = 0; i < N; ++i) x[i] = first[i * column.apart];
+  for (int i = 0; i < 1 << Bits; ++i) first[i * (column.apart() / kColumns)].load(x + i * kColumns, scales[i]);
 }
 
 template <int N>
 __device__ __forceinline__ void store_column(const Spectra& spectra, const Column& column, const Complex (&x)[N]) {
-  Complex* first = spectrum(spectra, column.spectrum) + column.first;
+  const Spectrum spectrum(spectra, column.spectrum);
+  auto* first = spectrum.points<kColumns>(column.first);
+  const Scale scale = Scale::across_warp(x);
+  if (kCompact && column.first % 32 == 0) scale.keep(spectrum.scale_there(column.first, column.width_bits));
 #pragma unroll
-  for (int i = 0; i < N; ++i) first[i * column.apart] = x[i];
+  for (int i = 0; i < N / kColumns; ++i) first[i * (column.apart() / kColumns)].store(x + i * kColumns, scale);
 }
 
 }  // namespace shapejit

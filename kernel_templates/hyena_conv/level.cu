@@ -1,6 +1,6 @@
 // A further level of a long transform, in place: there for sequences and filters, and back for sequences.
 //
-// Constants: kBits, kWidthBits, kBack.
+// Constants: kBits, kWidthBits, kColumns, kCompact, kBack.
 #include "shapejit/hyena_conv/columns.cuh"
 
 using namespace shapejit;
@@ -11,10 +11,13 @@ struct Level {
 
   template <int Bits>
   __device__ __forceinline__ void take(const Column& column) const {
-    Complex x[1 << Bits];
-    load_column(x, spectra, column);
-    const Roots<Bits> roots(Remainder().part(column.remainder, depth).root(Bits));
-    kBack ? join<Bits>(x, roots) : split<Bits>(x, roots);
+    ColumnPoints<Bits> x;
+    load_column<Bits>(x, spectra, column);
+    if constexpr (kBack) {
+      merge<Merge::on, Bits, kColumns, true>(x, {column.first % column.apart(), column.width_bits});
+    } else {
+      split<Bits>(x, Roots<Bits>(Remainder().part(column.remainder, depth).root(Bits)));
+    }
     store_column(spectra, column, x);
   }
 };

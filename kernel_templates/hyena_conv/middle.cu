@@ -1,11 +1,44 @@
 // The middle of a transform of several levels: convolves each remainder of 2^kBits points with the filter's, in place.
 //
-// Constants: kBits, kFullPrecision.
+// Constants: kBits, kCompact, kFullPrecision.
 #include "shapejit/common/order.cuh"
 #include "shapejit/hyena_conv/block_fft.cuh"
 #include "shapejit/hyena_conv/sequences.cuh"
+#include "shapejit/hyena_conv/spectra.cuh"
 
 using namespace shapejit;
+
+// This thread's points of one remainder of a spectrum.
+class Row {
+ public:
+  __device__ __forceinline__ Row(const Spectra& spectra, u32 index, u32 remainder)
+      : spectrum_(spectra, index),
+        pairs_(spectrum_.points<2>(remainder << kBits) + threadIdx.x),
+        remainder_(remainder),
+        depth_(spectra.bits - kBits) {}
+
+  __device__ __forceinline__ void prefetch() const {
+    if (threadIdx.x == 0) prefetch_to_l2(pairs_, sizeof(Stored<1>) << kBits);
+  }
+
+  __device__ __forceinline__ void load(Points& x) const {
+    const auto scales = scales_from<kPairs>(spectrum_.scale_there(2 * threadIdx.x, kBits));
+#pragma unroll
+    for (int n = 0; n < kPairs; ++n) pairs_[n * kFftThreads].load(x + 2 * n, scales[n]);
+  }
+
+  __device__ __forceinline__ void store(const Points& x) const {
+    const Scale scale = Scale::across_warp(x);
+    if (kCompact && threadIdx.x % 32 == 0) scale.keep(spectrum_.scale_back(2 * threadIdx.x, kBits, remainder_, depth_));
+#pragma unroll
+    for (int n = 0; n < kPairs; ++n) pairs_[n * kFftThreads].store(x + 2 * n, scale);
+  }
+
+ private:
+  Spectrum spectrum_;
+  Stored<2>* pairs_;
+  u32 remainder_, depth_;
+};
 
 __global__ void __launch_bounds__(kFftThreads, 512 / kFftThreads)
     middle(const Spectra spectra, const Sequences sequences, const Filters filters) {
@@ -13,12 +46,7 @@ __global__ void __launch_bounds__(kFftThreads, 512 / kFftThreads)
   const u32 depth = spectra.bits - kBits;
   const u32 size = round.size();
   const u32 to_filter_spectrum = size - round.first_filter();
-  const auto points_of = [&](u32 index, u32 remainder) {
-    return reinterpret_cast<TwoPoints*>(spectrum(spectra, index) + (remainder << kBits)) + threadIdx.x;
-  };
-  const auto prefetch = [&](u32 index, u32 remainder) {
-    if (threadIdx.x == 0) prefetch_to_l2(points_of(index, remainder), sizeof(Complex) << kBits);
-  };
+  const auto row = [&](u32 index, u32 remainder) { return Row(spectra, index, remainder); };
   // The jobs are the first remainder of every sequence, then the second, and so on.
   const Stretch stretch(size << depth);
   u32 number = stretch.begin % size;
@@ -38,18 +66,12 @@ __global__ void __launch_bounds__(kFftThreads, 512 / kFftThreads)
 #pragma unroll 1
     for (u32 pass = 0;; ++pass) {
       const bool is_filter = new_filter && pass == 0;
-      const TwoPoints* points = points_of(is_filter ? sequence.filter + to_filter_spectrum : number, remainder);
-#pragma unroll
-      for (int n = 0; n < kPairs; ++n) {
-        const TwoPoints two = points[n * kFftThreads];
-        x[2 * n] = two.first;
-        x[2 * n + 1] = two.second;
-      }
+      row(is_filter ? sequence.filter + to_filter_spectrum : number, remainder).load(x);
       if (is_filter) {
-        prefetch(number, remainder);
+        row(number, remainder).prefetch();
       } else if (left > 1 && number + 1 < size) {
         const u32 filter = round.after(sequence).filter;
-        prefetch(filter == sequence.filter ? number + 1 : filter + to_filter_spectrum, remainder);
+        row(filter == sequence.filter ? number + 1 : filter + to_filter_spectrum, remainder).prefetch();
       }
       bias = bias_of(filters, sequence.channel) * unscale(spectra.bits);
       convolution.forward(x, pass);
@@ -58,9 +80,7 @@ __global__ void __launch_bounds__(kFftThreads, 512 / kFftThreads)
     }
 
     convolution.multiply_and_back(x, bias, [] {});
-    TwoPoints* points = points_of(number, remainder);
-#pragma unroll
-    for (int n = 0; n < kPairs; ++n) points[n * kFftThreads] = {x[2 * n], x[2 * n + 1]};
+    row(number, remainder).store(x);
 
     const bool wraps = ++number == size;
     const Sequence next = wraps ? round[number = 0] : round.after(sequence);

@@ -35,10 +35,7 @@ __device__ __forceinline__ Line<Tap, Aligned> taps_of(const Filters& filters, u3
 
 __device__ __forceinline__ float bias_of(const Filters& filters, u32 channel) {
   const i64 index = (filters.first_channel + channel) * filters.bias_stride;
-  if (filters.bias_element == Element::f32)
-    return filters.bias == nullptr ? 0 : static_cast<const float*>(filters.bias)[index];
-  const unsigned short bits = static_cast<const unsigned short*>(filters.bias)[index];
-  return filters.bias_element == Element::bf16 ? float(bit_cast<bf16>(bits)) : float(bit_cast<f16>(bits));
+  return filters.bias == nullptr ? 0 : float_at(filters.bias, index, filters.bias_element);
 }
 
 }  // namespace shapejit

@@ -54,10 +54,6 @@ class Round {
   u32 first_;
 };
 
-__device__ __forceinline__ Complex* spectrum(const Spectra& spectra, u32 index) {
-  return static_cast<Complex*>(spectra.data) + (u64{index} << spectra.bits);
-}
-
 // What the filter and the bias are multiplied by, since the transforms there and back multiply by 2^bits.
 __device__ __forceinline__ float unscale(u32 bits) { return bit_cast<float>((127 - bits) << 23); }
 

@@ -1,6 +1,6 @@
 // The first level of a long transform: from a round's sequences and their filters to spectra in workspace.
 //
-// Constants: T, H, kBits, kWidthBits, kGates, kContiguous, kContiguousTaps.
+// Constants: T, H, kBits, kWidthBits, kColumns, kCompact, kGates, kContiguous, kContiguousTaps.
 #include "shapejit/hyena_conv/columns.cuh"
 
 using namespace shapejit;
@@ -13,22 +13,22 @@ struct Spread {
 
   template <int Bits>
   __device__ __forceinline__ void take(const Column& column) const {
-    constexpr int kPoints = 1 << Bits;
-    Complex x[kPoints];
+    ColumnPoints<Bits> x;
     if (column.spectrum < round.size()) {
-      T signal[kPoints], factors[kPoints];
+      Samples<T> signal[1 << Bits], factors[1 << Bits];
       load_samples(signal, round.samples<T, kContiguous>(x2, round[column.spectrum], column.first), column);
       if (kGates) load_samples(factors, round.samples<T, kContiguous>(v, round[column.spectrum], column.first), column);
 #pragma unroll
-      for (int i = 0; i < kPoints; ++i) x[i].re = float(kGates ? T(float(signal[i]) * float(factors[i])) : signal[i]);
+      for (int i = 0; i < kColumns << Bits; ++i)
+        x[i].re = (kGates ? signal[i / kColumns] * factors[i / kColumns] : signal[i / kColumns])[i % kColumns];
     } else {
-      H taps[kPoints];
+      Samples<H> taps[1 << Bits];
       load_samples(
           taps,
           taps_of<H, kContiguousTaps>(filters, round.first_filter() + column.spectrum - round.size(), column.first),
           column);
 #pragma unroll
-      for (int i = 0; i < kPoints; ++i) x[i].re = float(taps[i]) * unscale(spectra.bits);
+      for (int i = 0; i < kColumns << Bits; ++i) x[i].re = taps[i / kColumns][i % kColumns] * unscale(spectra.bits);
     }
     split_real<Bits>(x);
     store_column(spectra, column, x);

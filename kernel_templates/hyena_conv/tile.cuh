@@ -17,11 +17,6 @@ using Quad = Pack<T, 4>;
 inline constexpr int kQuadsApart = 32 * 4;
 inline constexpr int kQuads = kTileSamples / kQuadsApart;
 
-__device__ __forceinline__ u32 tile_count(const Extent& extent) {
-  return extent.batch * extent.chunks * ceil_div<u32>(extent.chunk_length, kTileSamples) *
-         ceil_div<u32>(extent.channels, kTileChannels);
-}
-
 // Where a tile is. One past the last has no channels.
 struct Spot {
   u32 batch, channel, chunk;

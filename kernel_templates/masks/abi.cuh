@@ -3,6 +3,8 @@
 
 namespace shapejit::abi::masks {
 
+using abi::Element;
+
 inline constexpr int kThreads = 256;
 inline constexpr int kGatherThreads = 512;
 
@@ -18,10 +20,16 @@ inline constexpr int kOverread = 64;
 // A warp reads one segment's areas of so many masks from one line, and the next segment's at a constant offset.
 inline constexpr u32 kAreaGroup = 32;
 
+// Beyond so many masks, sifting those that all overlap would take too long.
+inline constexpr u32 kMostSifted = 128;
+
 // Which masks are copied to the output while they are packed.
 inline constexpr int kCopyNone = 0;
 inline constexpr int kCopyAll = 1;
 inline constexpr int kCopySafe = 2;  // those that are unlikely to be suppressed; the others wait for the verdict
+
+// Under kCopySafe, a mask's risk is the number of masks that it would yield to, in a sample of so many.
+inline constexpr u32 kRiskSample = 32;
 
 inline constexpr int kMaxAxes = 7;
 
@@ -34,9 +42,7 @@ struct Stack {
   i64 axis_stride[kMaxAxes];
 };
 
-enum class Element : int { f32, bf16, f16, i32, i64, boolean };
-
-// One value for each object; `data` is null where the caller gave none. Its type is not worth a kernel of its own.
+// One value for each object; `data` is null where the caller gave none.
 struct List {
   void* data;
   i64 stride;
@@ -44,10 +50,12 @@ struct List {
 };
 
 // A stack, packed. Pixels past the end of a mask are zeros, and their order within a step is the pack kernel's own.
+// A segment's area is the sum of a word's two halves. Each half counts the pixels in half of the image's columns.
 struct Bits {
   void* steps;  // [step][mask][kStepBytes]
   u32* areas;   // [mask / kAreaGroup][segment][mask % kAreaGroup]
   i64 count, pixels;
+  u32 column_step;  // 2^32 over the image's width
 };
 
 // Where blocks that share a tile add up: kTile^2 sums for each tile, then the steps that are done for each.
@@ -56,19 +64,18 @@ struct Sums {
   i64 tiles;  // zero if no tile is shared
 };
 
-// How a mask is divided among the blocks that may overwrite it.
-struct Parts {
-  i64 count;
-  u32 pixels;  // of each; a multiple of 4
-};
-
 // What is known of each object, and what is found out.
 struct Objects {
   List scores, last_occluded;
   List out_scores, suppressed, areas;
   float threshold;
   bool reverse;
+  u32 put_off_risk;  // the least at which a mask's copy waits for the verdict
+  u32* undecided;    // in workspace, if the masks are screened: whether that left any to the product
 };
+
+// A payload starts with its objects' scores as f32, padded to 16 bytes.
+SHAPEJIT_BOTH_SIDES i64 score_bytes(i64 objects) { return (objects + 3) / 4 * 16; }
 
 // Rank r holds objects first[r] to first[r + 1]. Kernels take a prefix of the host's Shares<kMaxRanks>.
 template <int Ranks>

@@ -18,27 +18,24 @@ __global__ void __launch_bounds__(kThreads)
   for (u32 job = blockIdx.x; job < jobs; job += gridDim.x) {
     const u32 mask = (jobs - 1 - job) / bits.segments();
     const u32 segment = (jobs - 1 - job) % bits.segments();
-    const Place<T> from(in, mask, segment);
-    const Place<float> to(out, mask, segment);
+    const Place<T> from(in, mask, own_step(segment));
+    const Place<float> to(out, mask, own_step(segment));
     wait_for_predecessor(addresses_of(from.first(), to.first()));
     admit_successor();
 
     const bool suppressed = entry<bool>(objects.suppressed, mask);
     const bool put_off = is_put_off<kCopy>(objects, bits.count, mask);
     if (suppressed) {
-      Strip<float> nothing;
-#pragma unroll
-      for (Run<float>& run : nothing.runs) run = run_of(kNoObject);
-      nothing.store(to);
+      fill(to, kNoObject);
     } else if (put_off) {
       Strip<T> strip;
       strip.template load<Reuse::often>(from);
       strip.store(to);
     }
     if (segment == 0 && threadIdx.x == 0 && objects.areas.data != nullptr) {
-      i64 area = 0;
+      u32 area = 0;
 #pragma unroll 4
-      for (u32 each = 0; each < bits.segments(); ++each) area += bits.area(each, mask);
+      for (u32 each = 0; each < bits.segments(); ++each) area = add_halves(area, bits.halves(each, mask));
       entry<i64>(objects.areas, mask) = area;
     }
   }

@@ -19,7 +19,7 @@ struct Payload {
   __device__ __forceinline__ Payload(const Shares<kRanks>& shares, int rank, u32 pixels, bool scored)
       : first_object(shares.first[rank]),
         objects(shares.first[rank + 1] - first_object),
-        masks_begin(scored ? ceil_div<i64>(objects * sizeof(float), sizeof(Chunk)) * sizeof(Chunk) : 0),
+        masks_begin(scored ? score_bytes(objects) : 0),
         end(masks_begin + objects * pixels * sizeof(T)) {}
 };
 
@@ -48,8 +48,8 @@ __device__ __forceinline__ Unit scores_at(const List& scores, i64 count, u64 byt
 
 __device__ __forceinline__ void unload(const Masks<float>& out, const List& out_scores, const Payload& payload,
                                        const char* slot, const abi::Message& piece, u32 thread, u32 threads) {
-  const u32 score_bytes = bytes_before(least<i64>(payload.objects * sizeof(float), payload.masks_begin), piece);
-  for (u32 i = thread; i < score_bytes / sizeof(float); i += threads) {
+  const u32 scores_here = bytes_before(least<i64>(payload.objects * sizeof(float), payload.masks_begin), piece);
+  for (u32 i = thread; i < scores_here / sizeof(float); i += threads) {
     entry<float>(out_scores, payload.first_object + piece.first_byte / sizeof(float) + i) =
         reinterpret_cast<const float*>(slot)[i];
   }

@@ -3,6 +3,7 @@
 // Constants: kPixels.
 #pragma once
 
+#include "shapejit/common/reduce.cuh"
 #include "shapejit/masks/stack.cuh"
 
 namespace shapejit {
@@ -20,14 +21,14 @@ struct Packed : Bits {
   __device__ __forceinline__ Chunk* step(u32 index, u32 mask) const {
     return static_cast<Chunk*>(steps) + (u64{index} * static_cast<u32>(count) + mask) * kStepChunks;
   }
-  __device__ __forceinline__ u32& area(u32 segment, u32 mask) const {
+  __device__ __forceinline__ u32& halves(u32 segment, u32 mask) const {
     return (areas + u64{mask / kAreaGroup} * (segments() * kAreaGroup) + mask % kAreaGroup)[segment * kAreaGroup];
   }
 
   __device__ __forceinline__ u32 whole_area(u32 mask) const {
     u32 total = 0;
 #pragma unroll 24
-    for (u32 segment = 0; segment < segments(); ++segment) total += area(segment, mask);
+    for (u32 segment = 0; segment < segments(); ++segment) total = add_halves(total, halves(segment, mask));
     return total;
   }
 };
@@ -57,7 +58,7 @@ class Threshold {
 
 __device__ __forceinline__ i64 last_occluded(const Objects& objects, i64 object) {
   const List& list = objects.last_occluded;
-  return list.element == Element::i64 ? entry<i64>(list, object) : entry<int>(list, object);
+  return list.element == Element::int64 ? entry<i64>(list, object) : entry<int>(list, object);
 }
 
 // Whether an object that was last occluded at `mine` is suppressed if it overlaps the other.
@@ -65,15 +66,19 @@ __device__ __forceinline__ bool yields(const Objects& objects, i64 mine, i64 oth
   return other > -1 && (objects.reverse ? mine < other : mine > other);
 }
 
+// The masks that a mask's risk is judged by: its neighbours in the list.
+__device__ __forceinline__ u32 sampled(u32 count, u32 mask, u32 index) {
+  return least(mask | (kRiskSample - 1), count - 1) - least(index, count - 1);
+}
+
 // Whether the copy of a mask waits for the verdict. Copying one that is then suppressed writes it twice, and waiting
-// for one that is not reads it twice, so those wait that would yield to a quarter of a sample of the others. The warp
-// calls this.
+// for one that is not reads it twice. The warp calls this.
 template <int Copy>
 __device__ __forceinline__ bool is_put_off(const Objects& objects, u32 count, u32 mask) {
-  if constexpr (Copy != kCopySafe) return false;
-  const u32 sampled = least(mask | 31, count - 1) - least(threadIdx.x % 32, count - 1);
-  const i64 other = last_occluded(objects, sampled);
-  return __popc(__ballot_sync(~0U, yields(objects, last_occluded(objects, mask), other))) >= 8;
+  static_assert(kRiskSample == 32);
+  if (Copy != kCopySafe || objects.put_off_risk > kRiskSample) return false;
+  const i64 other = last_occluded(objects, sampled(count, mask, threadIdx.x % 32));
+  return u32(__popc(__ballot_sync(~0U, yields(objects, last_occluded(objects, mask), other)))) >= objects.put_off_risk;
 }
 
 }  // namespace shapejit

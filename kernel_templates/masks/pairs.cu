@@ -4,7 +4,7 @@
 //
 // The steps of all tiles lie end to end, and each block takes an equal stretch. Blocks that share a tile add to its
 // sums in workspace, and whichever comes last finishes it, so none ever waits. Without that workspace the stretches are
-// whole tiles. Bound by the tensor cores, whatever the masks look like.
+// whole tiles. Bound by the tensor cores, whatever the masks look like. There is nothing to do if `screen` decided all.
 //
 // Constants: kPixels, kWidth, kSuppress.
 #include "shapejit/common/order.cuh"
@@ -114,6 +114,7 @@ __global__ void __launch_bounds__(kThreads, 1) pairs(const abi::View out, const 
 
   wait_for_predecessor();
   admit_successor();
+  if (kSuppress && objects.undecided != nullptr && *objects.undecided == 0) return;
 #pragma unroll 1
   for (u64 at = blockIdx.x * stretch; at < stop; at = (at / steps + 1) * steps) {
     const u64 tile = at / steps;

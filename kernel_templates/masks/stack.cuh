@@ -55,8 +55,7 @@ __device__ __forceinline__ T& entry(const List& list, i64 object) {
 }
 
 __device__ __forceinline__ float score_of(const List& scores, i64 object) {
-  if (scores.element == Element::f32) return entry<float>(scores, object);
-  return scores.element == Element::bf16 ? float(entry<bf16>(scores, object)) : float(entry<f16>(scores, object));
+  return float_at(scores.data, object * scores.stride, scores.element);
 }
 
 }  // namespace shapejit

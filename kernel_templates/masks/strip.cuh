@@ -1,5 +1,5 @@
-// Streaming a mask through registers. A block takes one segment, each warp one step of that, and each thread a strip:
-// 16 pixels, in runs a warp apart.
+// Streaming a mask through registers. A warp takes one step, and each thread a strip of that: 16 pixels, in runs a warp
+// apart.
 #pragma once
 
 #include "shapejit/masks/stack.cuh"
@@ -8,20 +8,26 @@ namespace shapejit {
 
 inline constexpr int kRuns = kStepPixels / 32 / kWidth;
 
+inline constexpr int kWarps = kThreads / 32;
+
+// Where a block takes a segment, this warp's step.
+__device__ __forceinline__ u32 own_step(u32 segment) { return segment * kWarps + threadIdx.x / 32; }
+
 // Where this thread's strip is.
 template <class T>
 class Place {
  public:
-  __device__ __forceinline__ Place(const Masks<T>& masks, u32 mask, u32 segment)
+  __device__ __forceinline__ Place(const Masks<T>& masks, u32 mask, u32 step)
       : masks_(masks),
         mask_(mask),
-        pixel_(segment * kSegmentPixels + threadIdx.x / 32 * kStepPixels + threadIdx.x % 32 * kWidth),
+        pixel_(step * kStepPixels + threadIdx.x % 32 * kWidth),
         first_(kWidth > 1 ? masks.run(mask, pixel_) : nullptr) {}
 
-  __device__ __forceinline__ bool has(int run) const { return pixel_ + run * 32 * kWidth < masks_.size(); }
+  __device__ __forceinline__ u32 pixel(int run) const { return pixel_ + run * 32 * kWidth; }
+  __device__ __forceinline__ bool has(int run) const { return pixel(run) < masks_.size(); }
   __device__ __forceinline__ Run<T>* first() const { return first_; }
   __device__ __forceinline__ Run<T>* at(int run) const {
-    return kWidth > 1 ? first_ + run * 32 : masks_.run(mask_, pixel_ + run * 32);
+    return kWidth > 1 ? first_ + run * 32 : masks_.run(mask_, pixel(run));
   }
 
  private:
@@ -29,6 +35,15 @@ class Place {
   u32 mask_, pixel_;
   Run<T>* first_;
 };
+
+template <class Floats>
+__device__ __forceinline__ void write(Floats* place, const Floats& run) {
+  if constexpr (sizeof(Floats) == sizeof(Chunk)) {
+    store_chunk_for_good(place, bit_cast<Chunk>(run));
+  } else {
+    *place = run;
+  }
+}
 
 // Pixels past the end of the mask are zeros.
 template <class T>
@@ -51,7 +66,7 @@ struct Strip {
   __device__ __forceinline__ void store(const Place<float>& to) const {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      if (to.has(run)) *to.at(run) = as_floats(runs[run]);
+      if (to.has(run)) write(to.at(run), as_floats(runs[run]));
     }
   }
 
@@ -63,5 +78,12 @@ struct Strip {
     return bits;
   }
 };
+
+__device__ __forceinline__ void fill(const Place<float>& to, float value) {
+#pragma unroll
+  for (int run = 0; run < kRuns; ++run) {
+    if (to.has(run)) write(to.at(run), run_of(value));
+  }
+}
 
 }  // namespace shapejit

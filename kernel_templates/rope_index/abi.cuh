@@ -1,4 +1,4 @@
-// What rope_index's host code and kernels share. Both sides compile this file, so it includes nothing.
+// What rope_index's host code and kernels share. Both sides compile this file, after common/abi.cuh.
 //
 // A *word* is 32 neighbouring tokens of one row; a row's last word may be short. Words are numbered through the whole
 // batch, and a *tile* is 32 of them, whichever rows they belong to.
@@ -6,9 +6,10 @@
 
 namespace shapejit::rope {
 
-using i64 = long long;
-using u64 = unsigned long long;
-using u32 = unsigned int;
+using abi::Element;
+using abi::i64;
+using abi::u32;
+using abi::u64;
 
 inline constexpr u32 kWordTokens = 32;
 inline constexpr u32 kTileWords = 32;
@@ -25,9 +26,6 @@ struct Tokens {
   i64 image, video, start;  // the marks that are not text
   u32 rows, length, words_per_row, words;
 };
-
-// Tables are short, so their types are left to the launch and cause no compiles.
-enum class Element : u32 { int32, int64, float32, float64, bfloat16, float16 };
 
 struct Table {
   Matrix values;  // null for one that came from the host: it is then i32 or f32, in Carried

@@ -2,7 +2,8 @@
 //
 // Every block reads all tokens and grids, which costs less than hearing from another block would, and scans the words
 // with one thread for each. It then does one job: writing a slice of kReaders words, or the audit. The first kReaders
-// warps read and write tokens; two more fill the tables meanwhile. Bound by latency: one trip to memory, and one scan.
+// warps read and write tokens; two more check the grids meanwhile, and sum them during the scan. Bound by latency: one
+// trip to memory, and one scan.
 //
 // Constants: kWords, kMostGrids, kReaders, kCarried, and those of audit.cuh and words.cuh.
 #include "shapejit/rope_index/audit.cuh"
@@ -31,12 +32,14 @@ __global__ void __launch_bounds__(32 * (kReaders + 2))
   if (threadIdx.x == 0) first_fault = kNoFault;
   if (kResumeAfterSide && scans) rows[word].peak = 0;
 
+  const bool video = warp > kReaders;
+  Described first_grids{};
   if (warp < kReaders) {
     wait_and_read_words<kWordsPerReader>(words + warp * kWordsPerReader, tokens, warp * kWordsPerReader);
   } else {
     wait_for_predecessor();
     admit_successor();
-    tables.fill<32, 1>(warp > kReaders, carried);
+    first_grids = tables.describe(video, threadIdx.x % 32, carried);
   }
   __syncthreads();
 
@@ -45,6 +48,9 @@ __global__ void __launch_bounds__(32 * (kReaders + 2))
     const Span through = join_through_lane(span_of(words[word], spot.opens_row()));
     if (word % 32 == 31) of_warp[warp] = through;
     before = without_own_lane(through);
+  } else if (warp >= kReaders) {
+    tables.fill<32, 1>(video,
+                       [&](u32 grid) { return grid < 32 ? first_grids : tables.describe(video, grid, carried); });
   }
   __syncthreads();
   if (scans) {

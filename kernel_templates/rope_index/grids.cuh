@@ -9,11 +9,6 @@
 
 namespace shapejit::rope {
 
-template <class Int>
-__device__ __forceinline__ Int larger(Int a, Int b) {
-  return a < b ? b : a;
-}
-
 // Two roundings, in this order, as the models have them.
 __device__ __forceinline__ float time_of(u32 frame, float step, bool video, const Grids& grids) {
   const bool scaled = video && (kClock == kSeconds || kClock == kWholeSeconds);
@@ -59,12 +54,10 @@ __device__ __forceinline__ float seconds_in(const Table& table, u32 grid, const 
   if (grid >= table.count) return 1;
   if (Values > 1 && table.values.data == nullptr) return bit_cast<float>(carried.value[table.carried_at + grid]);
   switch (table.element) {
-    case Element::float32: return value_in<float>(table, grid);
-    case Element::float64: return static_cast<float>(value_in<double>(table, grid));
-    case Element::bfloat16: return static_cast<float>(value_in<bf16>(table, grid));
-    case Element::float16: return static_cast<float>(value_in<f16>(table, grid));
+    case Element::f64: return static_cast<float>(value_in<double>(table, grid));
     case Element::int32: return static_cast<float>(value_in<int>(table, grid));
-    default: return static_cast<float>(value_in<i64>(table, grid));
+    case Element::int64: return static_cast<float>(value_in<i64>(table, grid));
+    default: return float_at(table.values.data, grid * table.values.stride[0], table.element);
   }
 }
 
@@ -103,6 +96,11 @@ __device__ __forceinline__ Entry checked_entry(const GivenSizes& given, float st
   return entry;
 }
 
+struct Described {
+  Entry entry;
+  u64 blocks;
+};
+
 struct GridSums {
   u64 shift, blocks;
 };
@@ -121,24 +119,31 @@ class Tables {
  public:
   __device__ __forceinline__ Tables(Entry* entries, const Grids& of) : grids(of), entries_(entries) {}
 
-  // By a warp or a block, as scan_items says.
-  template <u32 Threads, u32 PerThread, u32 Values>
-  __device__ __forceinline__ void fill(bool video, const Carried<Values>& carried) const {
+  // All of a grid's entry but its sums, and the number of blocks that it serves.
+  template <u32 Values>
+  __device__ __forceinline__ Described describe(bool video, u32 grid, const Carried<Values>& carried) const {
     const Table sizes = video ? grids.sizes[1] : grids.sizes[0];
+    Described described{{}, 1};
+    described.entry.flaw = Flaw::missing;
+    if (grid < sizes.count) {
+      const GivenSizes given = sizes_in(sizes, grid, carried);
+      described.entry = checked_entry(given, step_of(video, grid, grids, carried), video, grids);
+      if (kSplitVideos && video && described.entry.flaw == Flaw::none) described.blocks = given.frames;
+    }
+    return described;
+  }
+
+  // By a warp or a block, as scan_items says. `source` describes a grid.
+  template <u32 Threads, u32 PerThread, class Source>
+  __device__ __forceinline__ void fill(bool video, Source source) const {
+    const u32 count = video ? grids.sizes[1].count : grids.sizes[0].count;
     Entry* entries = table(video);
-    const auto describe = [&](u32 grid) {
-      Entry entry{};
-      entry.flaw = Flaw::missing;
-      u64 blocks = 1;
-      if (grid < sizes.count) {
-        const GivenSizes given = sizes_in(sizes, grid, carried);
-        entry = checked_entry(given, step_of(video, grid, grids, carried), video, grids);
-        if (kSplitVideos && video && entry.flaw == Flaw::none) blocks = given.frames;
-      }
-      entries[grid] = entry;
-      return GridSums{blocks * shift_of(entry, video, grids), blocks};
+    const auto enter = [&](u32 grid) {
+      const Described described = source(grid);
+      entries[grid] = described.entry;
+      return GridSums{described.blocks * shift_of(described.entry, video, grids), described.blocks};
     };
-    scan_items<Threads, PerThread>(sizes.count + 1, describe, [&](u32 grid, const GridSums& before) {
+    scan_items<Threads, PerThread>(count + 1, enter, [&](u32 grid, const GridSums& before) {
       entries[grid].shift = before.shift;
       if (kSplitVideos) entries[grid].first_block = before.blocks;
     });

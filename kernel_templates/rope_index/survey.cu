@@ -23,7 +23,8 @@ __global__ void __launch_bounds__(32 * kReaders)
       wait_for_predecessor();
       admit_successor();
       if (job == 0 && threadIdx.x == 0) *workspace.tally = {0, kNoFault};
-      Tables(workspace.entries, grids).fill<32 * kReaders, 2>(job == 1, carried);
+      const Tables tables(workspace.entries, grids);
+      tables.fill<32 * kReaders, 1>(job == 1, [&](u32 grid) { return tables.describe(job == 1, grid, carried); });
       continue;
     }
 

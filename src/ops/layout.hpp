@@ -1,4 +1,4 @@
-// A tensor as the abi::View that a kernel takes.
+// A tensor's layout and type, in the terms that kernels take.
 #pragma once
 
 #include <cstdlib>
@@ -15,6 +15,18 @@ inline int layout_of(const abi::View& view, DType dtype) {
   if (view.stride[2] != 1 || (reinterpret_cast<std::uintptr_t>(view.data) | byte_offsets) % 16 != 0)
     return abi::kStrided;
   return view.stride[1] == view.size[2] && view.stride[0] == view.size[1] * view.size[2] ? abi::kDense : abi::kAligned;
+}
+
+inline abi::Element element_of(DType dtype) {
+  switch (dtype) {
+    case DType::bf16: return abi::Element::bf16;
+    case DType::f16: return abi::Element::f16;
+    case DType::f64: return abi::Element::f64;
+    case DType::i32: return abi::Element::int32;
+    case DType::i64: return abi::Element::int64;
+    case DType::boolean: return abi::Element::boolean;
+    default: return abi::Element::f32;
+  }
 }
 
 // A view whose axes of size one have the strides that a contiguous array's would.

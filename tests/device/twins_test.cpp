@@ -100,6 +100,31 @@ TEST_P(Twins, PacksBitsAndAnglesAgree) {
   }
 }
 
+TEST_P(Twins, SumsAndMaximaAgree) {
+  Array in(DType::f32, {3});
+  for (const auto& [i, value] : {std::pair<int, double>(0, 1), {1, -2}, {2, NAN}}) in.set(i, value);
+  const Array out = run(engine, R"(
+    #include "shapejit/common/reduce.cuh"
+    using namespace shapejit;
+    __global__ void kernel(const float* in, float* out) {
+      const u32 one = in[0];
+      const u32 sum = add_across_warp(threadIdx.x);
+      const u32 largest = largest_across_warp((threadIdx.x ^ 5) << 27);
+      if (threadIdx.x != 7) return;
+      out[0] = sum;
+      out[1] = largest >> 27;
+      out[2] = smaller_halves(0x00039000 * one, 0x90000002);
+      out[3] = add_halves(5, 0xf000f001 * one);
+      out[4] = larger_or_nan(in[1], in[0]);
+      out[5] = bit_cast<u32>(larger_or_nan(in[0], in[2])) >> 8;
+      out[6] = bit_cast<u32>(larger_or_nan(-in[2], in[0])) >> 8;
+    })",
+                        {.block = 32}, in, 7);
+  const std::array<double, 7> expected{496, 31, 0x30002, 0x1e006, 1, 0x7fffff, 0x7fffff};
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    EXPECT_EQ(out.get(static_cast<std::int64_t>(i)), expected.at(i)) << i;
+}
+
 TEST_P(Twins, ShufflesVotesAndAtomicsAgree) {
   constexpr int kThreads = 64;
   const Array out = run(engine, R"(

@@ -14,6 +14,7 @@ constexpr int kFastestBlockBits = 13;
 
 std::vector<Plan> window_candidates(const Problem& problem) {
   std::vector<Plan> candidates;
+  if (problem.brief) candidates.push_back(brief_plan(problem));
   const int halo = 1 << problem.bits;
   if (problem.dtype != DType::f32 && halo >= kLeastToeplitzHalo) candidates.push_back(window_plan(problem, "toeplitz"));
   if (halo <= kMostDirectHalo || problem.dtype == DType::f32) candidates.push_back(window_plan(problem, "direct"));

@@ -12,6 +12,9 @@ std::vector<Plan> plans(const Problem& problem, Arch arch);
 // See Family::siblings.
 std::vector<Problem> siblings(const Problem& problem);
 
+// Many whole sequences in each block.
+Plan brief_plan(const Problem& problem);
+
 // A short filter within each tile, after the exchange of halos.
 Plan window_plan(const Problem& problem, const std::string& name);
 

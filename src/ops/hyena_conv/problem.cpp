@@ -5,6 +5,7 @@
 
 #include "core/numbers.hpp"
 #include "ops/hyena_conv/checks.hpp"
+#include "ops/layout.hpp"
 
 namespace shapejit::detail::hyena {
 namespace {
@@ -12,7 +13,8 @@ namespace {
 using abi::u32;
 
 constexpr int kLeastHaloBits = 3;
-// A round's spectra should stay in the L2, at 32 MiB. Up to 128 MiB, it matters more that there are 16 of them.
+// A round's spectra in f32 should stay in the L2, at 32 MiB. Up to 128 MiB, it matters more that there are 16 of them.
+// Compact spectra gain more from fewer launches than from the L2.
 constexpr int kUsualRoundBits = 22;
 constexpr int kMostRoundBits = 24;
 
@@ -53,17 +55,10 @@ Filters filters_of(const HyenaConv& call, std::int64_t length) {
           .tap_stride = flipped ? -stride : stride,
           .bias = call.bias ? call.bias->data() : nullptr,
           .bias_stride = call.bias ? call.bias->strides()[0] : 0,
-          .bias_element = bias == DType::f32    ? Element::f32
-                          : bias == DType::bf16 ? Element::bf16
-                                                : Element::f16,
+          .bias_element = element_of(bias),
           .length = static_cast<u32>(std::min(taps, length)),
           .group_dim = static_cast<u32>(std::min(call.group_dim, std::max<std::int64_t>(call.x1.sizes()[1], 1))),
           .first_channel = 0};
-}
-
-std::int64_t tiles_of(const Extent& extent, std::int64_t channels) {
-  return std::int64_t{extent.batch} * extent.chunks * ceil_div(extent.chunk_length, kTileSamples) *
-         ceil_div(channels, kTileChannels);
 }
 
 void prepare_halo(const HyenaConv& call, std::int64_t reach, int ranks, Frame& frame) {
@@ -78,11 +73,11 @@ void prepare_halo(const HyenaConv& call, std::int64_t reach, int ranks, Frame& f
 }
 
 // As many sequences as fit a round together with their filters, wherever in a group they start.
-void divide_rounds(int bits, Frame& frame) {
+void divide_rounds(int bits, DType dtype, Frame& frame) {
   const std::int64_t count = frame.sequence_count;
   const std::int64_t per_filter = std::max<std::int64_t>(std::int64_t{frame.extent.batch} * frame.filters.group_dim, 1);
-  const std::int64_t room = std::int64_t{1}
-                            << std::max(std::clamp(bits + 4, kUsualRoundBits, kMostRoundBits) - bits, 1);
+  const int round_bits = dtype == DType::f32 ? std::clamp(bits + 4, kUsualRoundBits, kMostRoundBits) : kMostRoundBits;
+  const std::int64_t room = std::int64_t{1} << std::max(round_bits - bits, 1);
   const std::int64_t most = std::max(room / 2, (room - 2) * per_filter / (per_filter + 1));
   frame.rounds = ceil_div(count, most);
   frame.round_sequences = ceil_div(count, std::max<std::int64_t>(frame.rounds, 1));
@@ -108,7 +103,7 @@ void prepare_sequences(const HyenaConv& call, int rank, int ranks, Frame& frame)
                      .per_round = 0,
                      .batch = extent.batch,
                      .length = static_cast<u32>(length)};
-  frame.traded_tiles = tiles_of(extent, share);
+  frame.traded_tiles = tile_count({extent.batch, static_cast<u32>(share), extent.chunks, extent.chunk_length});
 }
 
 }  // namespace
@@ -127,7 +122,7 @@ Problem make_problem(const HyenaConv& call, int rank, int ranks, Frame& frame) {
                   .chunks = chunks,
                   .chunk_length = static_cast<u32>(sizes[2]) / chunks};
   frame.filters = filters_of(call, sizes[2] * ranks);
-  frame.tiles = tiles_of(frame.extent, sizes[1]);
+  frame.tiles = tile_count(frame.extent);
 
   // The method sets what crosses ranks, so it depends only on what they all share.
   const std::int64_t reach = std::max<std::int64_t>(frame.filters.length, 1) - 1;
@@ -140,6 +135,7 @@ Problem make_problem(const HyenaConv& call, int rank, int ranks, Frame& frame) {
       .filter_dtype = call.h.dtype(),
       .windowed = windowed,
       .bits = windowed ? bits_for(reach, kLeastHaloBits) : bits_for(sizes[2] * ranks, kLeastBlockBits),
+      .brief = ranks == 1 && sizes[2] <= kBriefSamples,
       .sharded = windowed && ranks > 1 && call.sharded_filter,
       .quads = inputs_have_packs(frame, dtype, 4),
       .out_quads = has_packs(frame.out.data, dtype, frame.out.channel_stride,
@@ -150,11 +146,13 @@ Problem make_problem(const HyenaConv& call, int rank, int ranks, Frame& frame) {
       .contiguous_taps = false,
   };
   if (windowed) {
+    if (problem.brief && sizes[2] > 0)
+      frame.brief_blocks = sizes[0] * ceil_div(sizes[1], kBriefPlaces >> brief_time_bits(frame.extent.chunk_length));
     if (ranks > 1) prepare_halo(call, reach, ranks, frame);
     return problem;
   }
   prepare_sequences(call, rank, ranks, frame);
-  divide_rounds(problem.bits, frame);
+  divide_rounds(problem.bits, dtype, frame);
   const Filters& filters = frame.filters;
   problem.contiguous = ranks > 1 || inputs_have_packs(frame, dtype, 1);
   problem.contiguous_taps = filters.tap_stride == 1;

@@ -25,6 +25,7 @@ struct Problem {
   DType dtype, filter_dtype;
   bool windowed;      // a short filter, which across ranks needs only a halo
   std::uint8_t bits;  // the halo's if windowed, else the transform's
+  bool brief;         // one rank, and sequences far shorter than a tile
   bool sharded;       // windowed, and the filters must first be gathered
   // Whether aligned packs can be accessed: of the activations, of the output, of whole sequences and of taps.
   bool quads, out_quads, pairs, tap_pairs;
@@ -35,7 +36,7 @@ struct Frame {
   Rows out, x1, x2, v;
   Extent extent;
   Filters filters;
-  std::int64_t tiles;
+  std::int64_t tiles, brief_blocks;
 
   // Windowed, across ranks.
   History history;

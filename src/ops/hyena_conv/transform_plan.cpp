@@ -16,6 +16,7 @@ Corner corner_of(const Extent& extent, abi::u32 ranks, abi::u32 tile) {
 }
 
 constexpr int kThreadsPerMultiprocessor = 512;
+constexpr int kMostPairedBits = 5;  // of a level whose threads have registers for two columns
 
 // Alone, a rank reads the activations and leaves finished rows in workspace. In a group it convolves in place what
 // `scatter` has laid out there.
@@ -58,6 +59,9 @@ class TransformBuilder {
   };
 
   [[nodiscard]] bool alone() const { return problem_.ranks == 1; }
+  [[nodiscard]] bool compact() const {
+    return problem_.dtype != DType::f32 && !plan_.generic && problem_.bits - block_bits_ <= kMostFirstBits;
+  }
   [[nodiscard]] Field signal() const { return alone() ? offsetof(Frame, x2) : kWhole; }
 
   void trade(const char* file, std::vector<Constant> constants, std::vector<Field> arguments, Towards towards,
@@ -126,9 +130,12 @@ class TransformBuilder {
   void in_columns(const char* file, std::vector<Constant> constants, Level level, Field spectra,
                   std::vector<Field> arguments) {
     const bool exact = level.depth == 0 && !plan_.generic;
+    const int columns = exact && problem_.tap_pairs && level.bits <= kMostPairedBits ? 2 : 1;
     constants.insert(constants.begin(), {{"kBits", exact ? abi::i64{level.bits} : abi::kDynamic},
-                                         {"kWidthBits", exact ? abi::i64{problem_.bits - level.bits} : abi::kDynamic}});
-    const Amount each{.factor = (std::int64_t{1} << (problem_.bits - level.bits)) / kColumnThreads};
+                                         {"kWidthBits", exact ? abi::i64{problem_.bits - level.bits} : abi::kDynamic},
+                                         {"kColumns", columns},
+                                         {"kCompact", compact()}});
+    const Amount each{.factor = (std::int64_t{1} << (problem_.bits - level.bits)) / kColumnThreads / columns};
     plan_.steps.emplace_back(KernelStep{.spec = built_in_spec(file, std::move(constants)),
                                         .blocks = each.times(abi::kDynamic, spectra),
                                         .threads = kColumnThreads,
@@ -147,8 +154,8 @@ class TransformBuilder {
   void levels() {
     constexpr Field kThere = offsetof(Frame, round_spectra);
     constexpr Field kBack = offsetof(Frame, round_sequences);
-    const Amount spectrum_bytes{.factor = std::int64_t{2 * sizeof(float)} << problem_.bits};
-    plan_.scratch.push_back({offsetof(Frame, spectra.data), spectrum_bytes.times(abi::kDynamic, kThere)});
+    const Amount each{.factor = static_cast<std::int64_t>(spectrum_bytes(problem_.bits, compact()))};
+    plan_.scratch.push_back({offsetof(Frame, spectra.data), each.times(abi::kDynamic, kThere)});
     const std::vector<Level> outer = outer_levels();
     const std::vector<Field> in_place{kSpectra, kSequences, kFilters};
     const Constant contiguous{"kContiguous", problem_.contiguous && !plan_.generic};
@@ -163,8 +170,8 @@ class TransformBuilder {
                outer[0], kThere, {kSpectra, signal(), offsetof(Frame, v), kSequences, kFilters});
     for (std::size_t i = 1; i < outer.size(); ++i)
       in_columns("hyena_conv/level", {{"kBack", false}}, outer[i], kThere, in_place);
-    in_blocks("hyena_conv/middle", {}, Amount{.factor = 1 << (problem_.bits - block_bits_)}.times(abi::kDynamic, kBack),
-              in_place);
+    in_blocks("hyena_conv/middle", {{"kCompact", compact()}},
+              Amount{.factor = 1 << (problem_.bits - block_bits_)}.times(abi::kDynamic, kBack), in_place);
     for (std::size_t i = outer.size() - 1; i > 0; --i)
       in_columns("hyena_conv/level", {{"kBack", true}}, outer[i], kBack, in_place);
     in_columns("hyena_conv/fold", {{"T", problem_.dtype}, {"kGates", alone()}, contiguous}, outer[0], kBack,

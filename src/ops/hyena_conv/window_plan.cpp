@@ -40,6 +40,16 @@ void add_halo(const Problem& problem, Plan& plan) {
 
 }  // namespace
 
+Plan brief_plan(const Problem& problem) {
+  return {.name = "brief",
+          .steps = {
+              KernelStep{.spec = built_in_spec("hyena_conv/brief", {{"T", problem.dtype}, {"H", problem.filter_dtype}}),
+                         .blocks = in_field(offsetof(Frame, brief_blocks)),
+                         .threads = kBriefThreads,
+                         .arguments = {offsetof(Frame, out), offsetof(Frame, x1), offsetof(Frame, x2),
+                                       offsetof(Frame, v), offsetof(Frame, extent), offsetof(Frame, filters)}}}};
+}
+
 Plan window_plan(const Problem& problem, const std::string& name) {
   Plan plan{.name = name, .generic = name == "generic"};
   if (problem.sharded) add_share(problem, plan);

@@ -19,16 +19,16 @@ class Builder {
   }
 
   Plan sift_and_fill() && {
-    gather_and_pack({.copy = copies() ? kCopyAll : kCopyNone, .bits = true});
+    gather_and_pack({.copy = safe_copy(), .bits = true});
     sift();
     return std::move(plan_);
   }
 
   Plan multiply_and_finish() && {
-    const int copy = copies() ? kCopySafe : kCopyNone;
-    gather_and_pack({.copy = copy, .bits = true, .for_product = true, .clears = true});
+    gather_and_pack({.copy = safe_copy(), .bits = true, .for_product = true, .clears = true});
+    if (plan_.name == "screen") screen();
     pairs(offsetof(Frame, a));
-    finish(copy);
+    finish();
     return std::move(plan_);
   }
 
@@ -51,6 +51,7 @@ class Builder {
 
   [[nodiscard]] bool grouped() const { return problem_.ranks > 1; }
   [[nodiscard]] bool copies() const { return !grouped() && !problem_.in_place; }
+  [[nodiscard]] int safe_copy() const { return copies() ? kCopySafe : kCopyNone; }
 
   [[nodiscard]] KernelSpec spec(const char* name, std::vector<Constant> constants, int width) const {
     constants.push_back({"kPixels", plan_.generic ? abi::kDynamic : abi::i64{problem_.pixels}});
@@ -88,7 +89,12 @@ class Builder {
           {operand + kBits + offsetof(Bits, areas), in_field(operand + offsetof(Operand, areas_bytes))});
     }
     plan_.steps.emplace_back(KernelStep{
-        .spec = spec("masks/pack", {{"T", dtype}, {"kCopy", packing.copy}, {"kBits", packing.bits}}, problem_.width),
+        .spec = spec("masks/pack",
+                     {{"T", dtype},
+                      {"kCopy", packing.copy},
+                      {"kBits", packing.bits},
+                      {"kHalves", problem_.task == Task::suppress}},
+                     problem_.width),
         .blocks = in_field(operand + offsetof(Operand, pack_blocks)),
         .threads = kThreads,
         .arguments = {offsetof(Frame, out), operand + offsetof(Operand, stack), operand + kBits,
@@ -112,25 +118,26 @@ class Builder {
                    .blocks_per_multiprocessor = 1});
   }
 
-  void sift() {
-    const Amount blocks = in_field(offsetof(Frame, out) + offsetof(Stack, count))
-                              .times(abi::kDynamic, offsetof(Frame, sift_parts) + offsetof(Parts, count));
-    plan_.steps.emplace_back(KernelStep{.spec = spec("masks/sift", {}, problem_.width),
-                                        .blocks = blocks,
+  void screen() {
+    plan_.scratch.push_back({offsetof(Frame, objects) + offsetof(Objects, undecided), {.factor = sizeof(abi::u32)}});
+    plan_.steps.emplace_back(KernelStep{.spec = spec("masks/screen", {}, 1),
+                                        .blocks = in_field(offsetof(Frame, out) + offsetof(Stack, count)),
                                         .threads = kThreads,
-                                        .arguments = {offsetof(Frame, out), offsetof(Frame, a) + kBits,
-                                                      offsetof(Frame, objects), offsetof(Frame, sift_parts)}});
+                                        .arguments = {offsetof(Frame, a) + kBits, offsetof(Frame, objects)}});
   }
 
-  void finish(int copy) {
-    const DType dtype = copy == kCopyNone ? DType::f32 : problem_.dtype;
-    plan_.steps.emplace_back(
-        KernelStep{.spec = spec("masks/finish", {{"T", dtype}, {"kCopy", copy}}, problem_.width),
-                   .blocks = in_field(offsetof(Frame, a) + offsetof(Operand, segments)),
-                   .threads = kThreads,
-                   .arguments = {offsetof(Frame, out), offsetof(Frame, a) + offsetof(Operand, stack),
-                                 offsetof(Frame, a) + kBits, offsetof(Frame, objects)}});
+  // The last launch, which writes what `pack` left.
+  KernelStep writing(const char* name, Field blocks) const {
+    const DType dtype = copies() ? problem_.dtype : DType::f32;
+    return {.spec = spec(name, {{"T", dtype}, {"kCopy", safe_copy()}}, problem_.width),
+            .blocks = in_field(blocks),
+            .threads = kThreads,
+            .arguments = {offsetof(Frame, out), offsetof(Frame, a) + offsetof(Operand, stack),
+                          offsetof(Frame, a) + kBits, offsetof(Frame, objects)}};
   }
+
+  void sift() { plan_.steps.emplace_back(writing("masks/sift", offsetof(Frame, sift_blocks))); }
+  void finish() { plan_.steps.emplace_back(writing("masks/finish", offsetof(Frame, a) + offsetof(Operand, segments))); }
 
   const Problem& problem_;
   Plan plan_;
@@ -144,7 +151,9 @@ std::vector<Plan> plans(const Problem& problem, Arch arch) {
   if (problem.task == Task::gather) return {named("direct").gather_masks(), named("generic").gather_masks()};
   if (problem.task == Task::iou) return {named("product").mask_iou(), named("generic").mask_iou()};
 
-  if (!problem.few) return {named("product").multiply_and_finish(), named("generic").multiply_and_finish()};
+  if (!problem.few)
+    return {named("screen").multiply_and_finish(), named("product").multiply_and_finish(),
+            named("generic").multiply_and_finish()};
   return {named("sift").sift_and_fill(), named("product").multiply_and_finish(), named("generic").sift_and_fill()};
 }
 

@@ -1,6 +1,7 @@
 #include "ops/masks/problem.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/numbers.hpp"
 #include "ops/checks.hpp"
@@ -10,12 +11,12 @@
 namespace shapejit::detail::masks {
 namespace {
 
-constexpr std::int64_t kMostSifted = 128;       // beyond that, sifting masks that all overlap would take too long
-constexpr std::int64_t kSiftBlocks = 384;       // three for each multiprocessor of a large GPU
+constexpr std::int64_t kSiftBlocks = 512;       // more than a large GPU holds, so that idle ones are replaced
 constexpr std::int64_t kMostSiftParts = 11;     // each repeats the mask's comparisons
 constexpr std::int64_t kShortestStretch = 6;    // steps; a shorter one costs more to add up than to compute
 constexpr std::int64_t kMostSharedTiles = 600;  // with more, whole tiles keep every multiprocessor busy enough
-constexpr std::int64_t kScratchPadding = 3 * 256;
+constexpr std::int64_t kScratchPadding = 4 * 256;
+constexpr std::int64_t kLeastPutOffPixels = 1 << 21;
 
 std::int64_t pieces(std::int64_t pixels, std::int64_t each) {
   return std::max<std::int64_t>(ceil_div(pixels, each), 1);
@@ -32,34 +33,39 @@ std::uint8_t width_of(const Stack& stack, DType dtype) {
 
 List list_of(const std::optional<Tensor>& tensor) {
   if (!tensor || tensor->elements() == 0) return {};
-  const auto element = [&] {
-    switch (tensor->dtype()) {
-      case DType::bf16: return Element::bf16;
-      case DType::f16: return Element::f16;
-      case DType::i32: return Element::i32;
-      case DType::i64: return Element::i64;
-      case DType::boolean: return Element::boolean;
-      default: return Element::f32;
-    }
-  };
-  return {.data = tensor->data(), .stride = tensor->strides()[0], .element = element()};
+  return {.data = tensor->data(), .stride = tensor->strides()[0], .element = element_of(tensor->dtype())};
 }
 
 Operand operand_of(const Stack& stack) {
   const std::int64_t segments = pieces(stack.pixels, kSegmentPixels);
   return {.stack = stack,
-          .bits = {.steps = nullptr, .areas = nullptr, .count = stack.count, .pixels = stack.pixels},
+          .bits = {.steps = nullptr, .areas = nullptr, .count = stack.count, .pixels = stack.pixels, .column_step = 0},
           .steps_bytes = stack.count * pieces(stack.pixels, kStepPixels) * kStepBytes,
           .areas_bytes = ceil_div(stack.count, kAreaGroup) * kAreaGroup * segments * std::int64_t{sizeof(abi::u32)},
           .segments = stack.count * segments,
           .pack_blocks = ceil_div(stack.count, kThreads) + stack.count * segments};
 }
 
-// About `wanted` parts, each of whole sweeps of a block.
-Parts parts_of(std::int64_t pixels, std::int64_t wanted) {
-  constexpr std::int64_t kSweep = kThreads * 4;
-  const std::int64_t each = ceil_div(pieces(pixels, kSweep), std::max<std::int64_t>(wanted, 1)) * kSweep;
-  return {.count = pieces(pixels, each), .pixels = static_cast<abi::u32>(each)};
+std::int64_t sift_blocks(const Stack& stack) {
+  const std::int64_t parts = std::min(
+      {kSiftBlocks / std::max<std::int64_t>(stack.count, 1), kMostSiftParts, pieces(stack.pixels, kSegmentPixels)});
+  return stack.count * parts;
+}
+
+// A second read costs less than a second write where it comes from the L2, but it adds latency, which small calls feel.
+abi::u32 put_off_risk(const Frame& frame) {
+  if (frame.out.count > kMostSifted) return kRiskSample / 4;
+  const bool worth_it = frame.out.count * frame.out.pixels >= kLeastPutOffPixels;
+  return worth_it ? kRiskSample / 2 : kRiskSample + 1;
+}
+
+// Of the last axis that has more than one pixel. A mask with a single such axis is taken for a square.
+abi::u32 column_step(const Tensor& masks) {
+  const std::int64_t pixels = pixels_of(masks);
+  std::int64_t width = 1;
+  for (std::size_t axis = masks.sizes().size() - 1; axis > 0 && width == 1; --axis) width = masks.sizes()[axis];
+  if (width == pixels) width = std::llround(std::sqrt(pixels));
+  return UINT32_MAX / static_cast<abi::u32>(std::clamp<std::int64_t>(width, 1, UINT32_MAX));
 }
 
 // Tiles are shared among blocks if they are few, and their sums take no more than `spare_bytes`.
@@ -106,7 +112,7 @@ Problem gathering(Task task, const GatherMasks& call, Team team, Frame& frame) {
 }  // namespace
 
 std::int64_t payload_bytes(const Frame& frame, DType dtype, std::int64_t objects) {
-  return (frame.scored ? ceil_div(objects, 4) * 16 : 0) + objects * frame.out.pixels * size_of(dtype);
+  return (frame.scored ? score_bytes(objects) : 0) + objects * frame.out.pixels * size_of(dtype);
 }
 
 Stack stack_of(const Tensor& tensor) {
@@ -152,7 +158,9 @@ Problem make_problem(const SuppressMasks& call, Team team, Frame& frame) {
   const std::int64_t allowance = call.out.elements() * size_of(DType::f32) / 16;
   divide_pairs(frame, tiles_down * (tiles_down + 1) / 2,
                allowance - frame.a.steps_bytes - kOverread * kStepBytes - frame.a.areas_bytes - kScratchPadding);
-  frame.sift_parts = parts_of(problem.pixels, std::min(kSiftBlocks / std::max<std::int64_t>(count, 1), kMostSiftParts));
+  frame.sift_blocks = sift_blocks(frame.out);
+  frame.objects.put_off_risk = put_off_risk(frame);
+  frame.a.bits.column_step = column_step(call.out);
   problem.few = count <= kMostSifted;
   return problem;
 }

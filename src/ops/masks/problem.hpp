@@ -51,7 +51,7 @@ struct Frame {
   void* margin;  // follows the bits in workspace, since the product reads a little past them
   Sums sums, no_sums;
   std::int64_t sums_bytes, pairs_blocks;
-  Parts sift_parts;
+  std::int64_t sift_blocks;
 };
 
 // The bytes that a rank with so many objects sends to each other one.

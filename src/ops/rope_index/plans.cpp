@@ -9,7 +9,7 @@ namespace {
 
 using Constants = std::vector<Constant>;
 
-constexpr unsigned kTileWarps = 8;
+constexpr unsigned kTileWarps = 16;
 constexpr unsigned kAccumulateThreads = 512;
 
 constexpr Field kResults = offsetof(Frame, results);
@@ -46,7 +46,7 @@ std::string describe_fault(const FaultDetails& details) {
       1.0 * fault.frames * fault.height * fault.width, fault.frames, fault.height, fault.width);
 }
 
-Amount count_in(Field field, std::size_t factor = 1) {
+Amount count_in(Field field, std::size_t factor) {
   return Amount{.factor = static_cast<std::int64_t>(factor)}.times(abi::kDynamic, field);
 }
 
@@ -85,7 +85,7 @@ Plan direct(const Problem& problem) {
   return {.name = "direct",
           .steps = {KernelStep{
               .spec = kernel("rope_index/direct", {sizes, for_reading(problem), for_blocks(rules), for_writing(rules)}),
-              .blocks = count_in(offsetof(Frame, direct_jobs)),
+              .blocks = in_field(offsetof(Frame, direct_jobs)),
               .threads = 32 * (kDirectSliceWords + 2),
               .arguments = {kResults, kTokens, kGrids, kStatus, kCarried}}},
           .reporting = Reporting{.status = kStatus, .describe = describe_fault}};
@@ -113,7 +113,7 @@ Plan in_tiles(const Problem& problem, const std::string& name) {
             .generic = name == "generic"};
   plan.steps.emplace_back(KernelStep{
       .spec = kernel("rope_index/survey", {for_reading(problem), for_blocks(rules), {{"kReaders", kTileWarps}}}),
-      .blocks = count_in(offsetof(Frame, survey_jobs)),
+      .blocks = in_field(offsetof(Frame, survey_jobs)),
       .threads = 32 * kTileWarps,
       .arguments = {kWorkspace, kTokens, kGrids, kCarried}});
   if (accumulates) {
@@ -127,7 +127,7 @@ Plan in_tiles(const Problem& problem, const std::string& name) {
   const Constants layout{{"kAccumulated", accumulates}, {"kWriters", kTileWarps}};
   plan.steps.emplace_back(
       KernelStep{.spec = kernel("rope_index/place", {layout, for_blocks(rules), for_writing(rules)}),
-                 .blocks = count_in(offsetof(Frame, tiles)),
+                 .blocks = in_field(offsetof(Frame, tiles)),
                  .threads = 32 * (kTileWarps + 1),
                  .arguments = {kResults, kWorkspace, kTokens, kGrids, kStatus}});
   return plan;

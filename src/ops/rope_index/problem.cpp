@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/numbers.hpp"
 #include "ops/arguments.hpp"
+#include "ops/layout.hpp"
 
 namespace shapejit::detail::mrope {
 namespace {
@@ -103,27 +104,14 @@ rope::Tokens checked_tokens(const RopeIndex& call) {
   return tokens;
 }
 
-Element element_of(DType dtype) {
-  switch (dtype) {
-    case DType::f32: return Element::float32;
-    case DType::f64: return Element::float64;
-    case DType::bf16: return Element::bfloat16;
-    case DType::f16: return Element::float16;
-    case DType::i32: return Element::int32;
-    default: return Element::int64;
-  }
-}
-
 template <class Number>
 Number host_value(const rope::Table& table, std::int64_t index) {
   const void* data = table.values.data;
   switch (table.element) {
-    case Element::float32: return static_cast<Number>(static_cast<const float*>(data)[index]);
-    case Element::float64: return static_cast<Number>(static_cast<const double*>(data)[index]);
-    case Element::bfloat16:
-      return static_cast<Number>(emulator::from_bf16(static_cast<const std::uint16_t*>(data)[index]));
-    case Element::float16:
-      return static_cast<Number>(emulator::from_f16(static_cast<const std::uint16_t*>(data)[index]));
+    case Element::f32: return static_cast<Number>(static_cast<const float*>(data)[index]);
+    case Element::f64: return static_cast<Number>(static_cast<const double*>(data)[index]);
+    case Element::bf16: return static_cast<Number>(emulator::from_bf16(static_cast<const std::uint16_t*>(data)[index]));
+    case Element::f16: return static_cast<Number>(emulator::from_f16(static_cast<const std::uint16_t*>(data)[index]));
     case Element::int32: return static_cast<Number>(static_cast<const std::int32_t*>(data)[index]);
     default: return static_cast<Number>(static_cast<const std::int64_t*>(data)[index]);
   }

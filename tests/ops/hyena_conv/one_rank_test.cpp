@@ -47,6 +47,34 @@ TEST_P(Hyena, LengthsOnBothSidesOfEverySizeOfTransformAreRight) {
   EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = 8209, .taps = 8209, .dtype = DType::f16}));
 }
 
+// An odd length has a column for each thread, and an even one two.
+TEST_P(Hyena, CompactSpectraOfEverySizeMeetTheBoundOfF16) {
+  for (std::int64_t size = 1 << 15; size <= (on_gpu() ? 1 << 20 : 1 << 15); size *= 2) {
+    for (const std::int64_t length : {size / 2 + 1, size})
+      EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = length, .taps = length, .dtype = DType::f16}));
+  }
+}
+
+TEST_P(Hyena, CompactSpectraFollowEachChannelsScaleAndKeepSilenceExact) {
+  Signals signals({.channels = 3, .groups = 3, .length = 16400, .taps = 16400}, 3);
+  for (std::int64_t t = 0; t < 16400; ++t) {
+    signals.v.set(t, signals.v.get(t) * 1e-15);
+    signals.v.set(16400 + t, 0);
+    signals.v.set(2 * 16400 + t, signals.v.get(2 * 16400 + t) * 1e15);
+  }
+  EXPECT_TRUE(ConvolutionTrial(engine, signals).gives(signals.expected()));
+}
+
+TEST_P(Hyena, BriefSequencesOfEverySizeShareBlocks) {
+  for (const std::int64_t length : {1, 4, 5, 16, 17, 33, 64, 65}) {
+    for (const std::int64_t taps : {0, 3, 64}) {
+      EXPECT_TRUE(convolves_right(
+          engine,
+          {.batch = 2, .channels = 258, .groups = 86, .length = length, .taps = taps, .filter_dtype = DType::f32}));
+    }
+  }
+}
+
 TEST_P(Hyena, ShortOddAndPrimeLengthsAreRight) {
   for (const std::int64_t length : {1, 2, 3, 7, 127, 255, 257, 509, 1021}) {
     for (const std::int64_t taps : {7, 128})
@@ -110,6 +138,7 @@ TEST_P(Hyena, EmptyTensorsAreFine) {
 TEST_P(Hyena, TheOtherCandidatesAreRight) {
   Engine direct = engine_with_plan("direct");
   EXPECT_TRUE(convolves_right(direct, {.length = 600, .taps = 65}));
+  for (const std::int64_t length : {1, 3, 50}) EXPECT_TRUE(convolves_right(direct, {.length = length, .taps = 7}));
   Engine levels = engine_with_plan("levels");
   EXPECT_TRUE(convolves_right(levels, {.channels = 2, .length = 9000, .taps = 9000, .dtype = DType::f32}));
 }
@@ -125,7 +154,8 @@ TEST_P(Hyena, AFewGenericKernelsServeEverySize) {
 }
 
 TEST_P(Hyena, EveryTensorMayBeAnyView) {
-  for (const Convolution& shape : {Convolution{.batch = 2, .length = 300, .taps = 7},
+  for (const Convolution& shape : {Convolution{.batch = 2, .length = 50, .taps = 7},
+                                   {.batch = 2, .length = 300, .taps = 7},
                                    {.batch = 2, .length = 300, .taps = 128},
                                    {.batch = 2, .length = 300, .taps = 300}}) {
     const Signals signals(shape, 1);
@@ -145,9 +175,11 @@ TEST_P(Hyena, EveryTensorMayBeAnyView) {
 }
 
 TEST_P(Hyena, ANanStaysInItsOwnChannelAndBatchRow) {
-  for (const Convolution& shape : {Convolution{.batch = 2, .length = 600, .taps = 7},
+  for (const Convolution& shape : {Convolution{.batch = 2, .length = 50, .taps = 7},
+                                   {.batch = 2, .length = 600, .taps = 7},
                                    {.batch = 2, .length = 600, .taps = 128},
                                    {.batch = 2, .length = 600, .taps = 600},
+                                   {.batch = 2, .length = 16400, .taps = 300},
                                    {.batch = 2, .length = 16400, .taps = 300, .dtype = DType::f32}}) {
     Signals signals(shape, 2);
     signals.v.set(2 * shape.length - 1, NAN);

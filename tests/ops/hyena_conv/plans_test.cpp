@@ -16,6 +16,8 @@ TEST(HyenaPlans, TheMethodFollowsTheFilterTheLengthAndTheSharedMemory) {
   const auto method = [](std::int64_t length, std::int64_t taps, const char* arch = "sm_90") {
     return candidates({{"D", 8}, {"L", length}, {"K", taps}}, 1, arch).at(0).name;
   };
+  EXPECT_EQ(method(64, 7), "brief");
+  EXPECT_EQ(method(65, 7), "direct");
   EXPECT_EQ(method(9000, 17), "direct");
   EXPECT_EQ(method(9000, 18), "toeplitz");
   EXPECT_EQ(method(9000, 257), "toeplitz");
@@ -79,10 +81,11 @@ TEST_P(HyenaArchitectures, EveryTemplateCompiles) {
     for (const StepInfo& step : plans.at(0).steps) names.insert(engine.build(step.kernel.value(), GetParam()).name);
   };
   build(candidates({{"D", 8}, {"L", 64}, {"K", 7}}, 1, GetParam()));
+  build(candidates({{"D", 8}, {"L", 1 << 15}}, 1, GetParam()));
   build(candidates({{"D", 8}, {"L", 256}, {"K", 30}}, 2, GetParam(), {{"dtype", "f16"}, {"sharded_filter", "true"}}));
   build(candidates({{"D", 8}, {"L", 1024}}, 2, GetParam()));
   build(candidates({{"D", 8}, {"L", 1 << 21}}, 1, GetParam(), {{"dtype", "f32"}}));
-  EXPECT_EQ(names.size(), 11U);
+  EXPECT_EQ(names.size(), 12U);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace shapejit::testing {
 namespace {
 
 struct Masks : OnBoth {
-  // The default compares few objects in one way, and many in the other.
+  // The default dismisses most pairs unseen, and the other compares all.
   std::array<Engine, 2> both_methods{engine, engine_with_plan("product")};
 };
 SHAPEJIT_ON_BOTH(Masks);
@@ -67,10 +67,35 @@ TEST_P(Masks, CountsAroundEveryBoundaryMatchTheReference) {
   }
 }
 
+TEST_P(Masks, CopiesThatWaitForTheVerdictAreMade) {
+  Scene scene = random_scene(4, 35, {240, 252}, DType::bf16);
+  EXPECT_GT(Suppression(scene).losers, 0);
+  EXPECT_TRUE(MaskTrial(engine, scene).suppresses_right());
+  if (!on_gpu()) return;
+  for (const std::int64_t count : {26, 64, 97, 128}) {
+    for (const Dims& mask : {Dims{288, 288}, Dims{301, 299}})
+      EXPECT_TRUE(MaskTrial(engine, random_scene(static_cast<std::uint64_t>(count), count, mask)).suppresses_right());
+  }
+}
+
+// Their areas are alike everywhere, so that only counting tells them apart.
+TEST_P(Masks, AMaskWithManyRivalsMayYieldToTheLastOfThem) {
+  for (const std::int64_t count : {100, 300}) {
+    Scene scene = random_scene(0, count, {8, 50});
+    std::mt19937_64 random(1);
+    for (std::int64_t i = 0; i < scene.masks.elements(); ++i) scene.masks.set(i, random() % 2 == 0 ? 1 : -1);
+    for (std::int64_t i = 0; i < count; ++i) scene.last_occluded.set(i, static_cast<double>(i));
+    for (std::int64_t i = scene.masks.elements() - 400; i < scene.masks.elements(); ++i)
+      scene.masks.set(i, scene.masks.get(i - 400));
+    EXPECT_EQ(Suppression(scene).losers, 1);
+    EXPECT_TRUE(MaskTrial(engine, scene).suppresses_right()) << count;
+  }
+}
+
 TEST_P(Masks, BlocksThatShareTilesAddUpRight) {
   const Shape shape{{"N", "270"}, {"H", "76"}, {"W", "200"}};
   const std::int64_t bits = 270 * 76 * 200 / 8;
-  ASSERT_GT(find_operator("suppress_masks").explain(shape, 1, "sm_90").at(0).workspace_bytes, bits + 6 * 128 * 128 * 4)
+  ASSERT_GT(find_operator("suppress_masks").explain(shape, 1, "sm_90").back().workspace_bytes, bits + 6 * 128 * 128 * 4)
       << "there is no room for the sums of the 6 tiles";
   Engine generic = engine_with_plan("generic");
   EXPECT_TRUE(MaskTrial(generic, random_scene(1, 270, {76, 200})).suppresses_right());
@@ -310,9 +335,10 @@ TEST(MaskPlans, EveryKernelCompilesForEachArchitecture) {
     Shape pairs = keys_of(5, 7, 9, DType::boolean);
     pairs["M"] = "3";
     build(find_operator("suppress_masks").explain(keys_of(5, 288, 288, DType::bf16), 3, arch).at(0));
-    build(find_operator("suppress_masks").explain(keys_of(500, 7, 9, DType::f16), 1, arch).back());
+    build(find_operator("suppress_masks").explain(keys_of(500, 7, 9, DType::f16), 1, arch).front());
     build(find_operator("mask_iou").explain(pairs, 1, arch).at(0));
-    EXPECT_THAT(names, ElementsAre("masks.finish", "masks.gather", "masks.pack", "masks.pairs", "masks.sift"));
+    EXPECT_THAT(names,
+                ElementsAre("masks.finish", "masks.gather", "masks.pack", "masks.pairs", "masks.screen", "masks.sift"));
   }
 }
 

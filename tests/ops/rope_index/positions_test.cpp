@@ -95,7 +95,7 @@ TEST_P(RopePositions, PaddingStaysOutOfANearlyEmptyTextRowsDelta) {
 }
 
 TEST_P(RopePositions, ARowMayHaveThousandsOfBlocks) {
-  for (const std::int64_t blocks : {65, 126, 127, 3000}) {
+  for (const std::int64_t blocks : {65, 126, 127, 168, 169, 3000}) {
     Prompts prompts(5 * blocks + 1);
     for (std::int64_t i = 0; i < blocks; ++i) i % 3 == 0 ? prompts.video(2, 1, 2, 0.5F) : prompts.image(2, 2);
     expect_right(prompts.text(1).end_row());
