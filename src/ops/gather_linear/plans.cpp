@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/gather_linear/costs.hpp"
 #include "ops/gather_linear/tiling.hpp"
 
 namespace shapejit::detail::linear {

@@ -21,7 +21,7 @@ Tiling choose_tiling(const Problem& problem);
 // One that suits any size.
 Tiling generic_tiling(DType dtype);
 
-// Whether packing for cuBLASLt is likely to beat linear.cu.
-bool prefers_library(const Problem& problem);
+// A step is one 16-byte chunk for each of a warp's lanes along the sum.
+std::int64_t steps_along_sum(const Problem& problem, bool tensor_cores);
 
 }  // namespace shapejit::detail::linear
