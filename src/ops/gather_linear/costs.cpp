@@ -1,4 +1,4 @@
-// Estimates in microseconds, fitted to the times of both plans at some hundreds of random shapes on an H200. Each is
+// Estimates in microseconds, fitted to the times of both plans at some hundreds of random shapes on Hopper. Each is
 // off by about a quarter, so they choose well only where the choice matters.
 #include "ops/gather_linear/costs.hpp"
 
@@ -24,8 +24,8 @@ struct LibraryPrices {
 
 constexpr DirectPrices kDirectF32{0.552, 0.0188, 0.217, 0.00374, 0.0044, 0.00137};
 constexpr LibraryPrices kLibraryF32{0.947, 1.41, 1e-07, 0.179, 3.67e-07, 6.09e-08, 0, 0.296};
-constexpr DirectPrices kDirectHalf{0.67, 0.00796, 0.122, 0.000757, 0.00175, 0.000138};
-constexpr LibraryPrices kLibraryHalf{0.82, 0.865, 8.19e-07, 0.124, 2.48e-07, 7.18e-09, 2.22, 0.333};
+constexpr DirectPrices kDirectHalf{0.684, 0.00353, 0.136, 0.000734, 0.00183, 0.000105};
+constexpr LibraryPrices kLibraryHalf{0.904, 1.4, 8.21e-07, 0.0736, 2.48e-07, 6.37e-09, 3.1, 0.349};
 
 double real(std::int64_t count) { return static_cast<double>(count); }
 
@@ -62,9 +62,12 @@ bool prefers_library(const Problem& problem) {
   // Beyond this much arithmetic, a second launch costs less than our kernel's rereading of its operands.
   if (problem.batch > kLargestExactBatch && real(problem.batch) * weight_bytes(problem) > 0x1p29) return true;
   if (problem.ranks > 1) return false;
-  // Weights beyond the L2 are beyond the estimates too. Our kernel streams them fastest, for up to 16 rows.
-  const bool chunked = problem.x_layout != abi::kStrided && problem.weight_layout != abi::kStrided;
-  if (chunked && weight_bytes(problem) > 0x1p26 && problem.k > 512) return problem.batch > 16;
+  if (problem.x_layout != abi::kStrided && problem.weight_layout != abi::kStrided) {
+    // Our kernel streams weights fastest for up to 16 rows, unless a few long sums leave most of the GPU idle.
+    if (problem.batch <= 16 && problem.k >= problem.r * problem.h / 32) return false;
+    // The estimates know little of weights that miss the L2.
+    if (problem.batch > 16 && weight_bytes(problem) > 0x1p26) return true;
+  }
   return direct_time(problem) > library_time(problem);
 }
 

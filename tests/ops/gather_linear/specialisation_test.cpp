@@ -111,6 +111,19 @@ TEST(LinearPlans, SmallBatchesAreOneLaunchAcrossRanksAndLargeOnesUseTheLibrary) 
   EXPECT_EQ(op.explain(LinearShape{8, 2048, 1024, 4096, DType::bf16}.keys(), 1, "sm_90").at(0).name, "library");
 }
 
+TEST(LinearPlans, TheLibraryTakesWhatOurKernelWouldRereadOrLeaveToFewBlocks) {
+  const auto plan = [](const LinearShape& shape, int ranks = 1) {
+    return find_operator("gather_linear").explain(shape.keys(), ranks, "sm_90").at(0).name;
+  };
+  EXPECT_EQ(plan({3, 4, 4096, 4096, DType::bf16}), "direct");
+  EXPECT_EQ(plan({4, 32, 128, 1024, DType::bf16}), "direct");
+  EXPECT_EQ(plan({4, 14, 72, 192, DType::f32}), "direct");
+  EXPECT_EQ(plan({8, 32, 1024, 8192, DType::bf16}), "library");
+  EXPECT_EQ(plan({8, 8, 4096, 128, DType::bf16}), "library");
+  EXPECT_EQ(plan({8, 80, 99, 736, DType::bf16}), "library");
+  EXPECT_EQ(plan({8, 80, 99, 736, DType::bf16}, 8), "direct") << "one launch exchanges and multiplies";
+}
+
 using LinearShapes = OnBoth;
 SHAPEJIT_ON_BOTH(LinearShapes);
 
