@@ -10,7 +10,7 @@ import torch
 sys.path.append(str(Path(__file__).parents[2] / "tools"))
 
 from benchmark import baselines, inputs, oracles, results, speed_program, sweep_shapes, workloads
-from benchmark.report import chart, markdown, tables
+from benchmark.report import chart, markdown, pages, tables
 from benchmark.results import Card, Section
 from benchmark.sections import launch
 
@@ -110,3 +110,25 @@ Expected: (median(ours)) <= (1.1 * median(bare)), actual: 3 vs 2.2
     assert "failure" not in row
     wrong = speed_program.Printed(f"{text}launch.cpp:109: Failure\nValue of: trial.is_right()\n")
     assert "is_right" in launch.row_of(wrong)["failure"]
+
+
+@pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)
+def test_the_tables_are_what_the_stored_results_give(page):
+    expected = pages.rendered(page, results.stored_cards())
+    assert page.read_text(encoding="utf-8") == expected, "run: python3 tools/benchmark --report"
+
+
+def test_each_table_stands_once_and_has_been_measured():
+    text = "".join(page.read_text(encoding="utf-8") for page in pages.PAGES)
+    assert sorted(match[2] for match in markdown.MARKED.finditer(text)) == sorted(tables.BLOCKS)
+    assert tables.NOT_MEASURED not in text
+
+
+def test_no_stored_row_has_failed():
+    for card in results.stored_cards():
+        for name, section in card.sections.items():
+            assert card.rows(name) == section.rows
+
+
+def test_the_chart_shows_the_stored_results():
+    assert chart.fingerprint(pages.charted(results.stored_cards())) in pages.CHART.read_text(encoding="utf-8")
