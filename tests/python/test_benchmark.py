@@ -1,14 +1,9 @@
 """tools/benchmark: that it compares like with like, and reports what it has stored."""
 
 import random
-import sys
-from pathlib import Path
 
 import pytest
 import torch
-
-sys.path.append(str(Path(__file__).parents[2] / "tools"))
-
 from benchmark import baselines, inputs, oracles, results, speed_program, sweep_shapes, workloads
 from benchmark.report import chart, markdown, pages, tables
 from benchmark.results import Card, Section

@@ -1,41 +1,13 @@
 import random
 
-import numpy as np
 import pytest
 import torch
+from benchmark.oracles import rope_index as oracle
 
 import shapejit
 
 IMAGE, VIDEO, START = 151655, 151656, 151652
 SETTINGS = (2, IMAGE, VIDEO, START, 2.0)
-
-
-def oracle(input_ids, images, videos, seconds, mask, merge, image_token, video_token, start_token, tokens_per_second):
-    """Qwen2.5-VL's original rules, for well-formed rows."""
-    batch, length = input_ids.shape
-    grids = {image_token: iter(images.tolist()), video_token: iter(videos.tolist())}
-    steps = iter(seconds.tolist())
-    keep = mask.cpu().numpy() != 0
-    positions = np.ones((3, batch, length), np.int64)
-    deltas = np.zeros((batch, 1), np.int64)
-    for row, all_ids in enumerate(input_ids.cpu().numpy()):
-        ids = all_ids[keep[row]].tolist()
-        out = np.empty((3, len(ids)), np.int64)
-        at = position = 0
-        while at < len(ids):
-            if at == 0 or ids[at - 1] != start_token or ids[at] not in grids:
-                out[:, at] = position
-                at, position = at + 1, position + 1
-                continue
-            frames, height, width = next(grids[ids[at]])
-            step = next(steps, 1.0) if ids[at] == video_token else 0.0
-            block = np.indices((frames, height // merge, width // merge)).reshape(3, -1)
-            block[0] = block[0].astype(np.float32) * np.float32(step) * np.float32(tokens_per_second)
-            out[:, at : at + block.shape[1]] = block + position
-            at, position = at + block.shape[1], position + int(block.max()) + 1
-        positions[:, row, keep[row]] = out
-        deltas[row] = position - length
-    return torch.from_numpy(positions), torch.from_numpy(deltas)
 
 
 def prompts(device, rows, blocks, seed=0, split=False):

@@ -52,7 +52,8 @@ std::int64_t sift_blocks(const Stack& stack) {
   return stack.count * parts;
 }
 
-// A second read costs less than a second write where it comes from the L2, but it adds latency, which small calls feel.
+// The more masks there are, the lower the risk at which suppression is likely. Small calls would feel the added
+// latency.
 abi::u32 put_off_risk(const Frame& frame) {
   if (frame.out.count > kMostSifted) return kRiskSample / 4;
   const bool worth_it = frame.out.count * frame.out.pixels >= kLeastPutOffPixels;
