@@ -55,24 +55,17 @@ __device__ __forceinline__ void store_chunk_for_good(void* address, const Chunk&
 #endif
 }
 
-// Builds a chunk from `count` elements `stride` apart, at least one, and zeros. `Adjacent` promises a stride of 1,
-// which saves all but one address.
-template <bool Adjacent, class T>
+// Builds a chunk from `count` elements `stride` apart, at least one, and zeros.
+template <class T>
 __device__ __forceinline__ Chunk gather_chunk(const T* first, i64 stride, int count) {
   using Bits = BitsOf<T>;
   constexpr int kPerWord = 4 / sizeof(T);
   Chunk chunk{};
 #pragma unroll
   for (int i = 0; i < kChunkElements<T>; ++i) {
-    u32 bits = 0;
-    if constexpr (Adjacent) {
-      if (i < count) bits = reinterpret_cast<const Bits*>(first)[i];
-    } else {
-      // A repeated load is cheaper than a branch, above all for the compiler.
-      const u32 repeated = reinterpret_cast<const Bits*>(first)[least(i, count - 1) * stride];
-      bits = i < count ? repeated : 0;
-    }
-    chunk.word[i / kPerWord] |= bits << (i % kPerWord * 16);
+    // A repeated load is cheaper than a branch, above all for the compiler.
+    const u32 bits = reinterpret_cast<const Bits*>(first)[least(i, count - 1) * stride];
+    chunk.word[i / kPerWord] |= (i < count ? bits : 0) << (i % kPerWord * 16);
   }
   return chunk;
 }

@@ -53,12 +53,12 @@ struct Array3 {
   }
 
   // The chunk that starts at `first`, which is `i2` into its row, with zeros past the end of its row.
-  template <Reuse Hint, bool Adjacent>
+  template <Reuse Hint>
   __device__ __forceinline__ Chunk chunk(const T* first, i64 i2) const {
     if constexpr (kChunked) {
       return load_chunk<Hint>(first);
     } else {
-      return gather_chunk<Adjacent>(first, stride(2), static_cast<int>(least<i64>(size(2) - i2, kChunkElements<T>)));
+      return gather_chunk(first, stride(2), static_cast<int>(least<i64>(size(2) - i2, kChunkElements<T>)));
     }
   }
 };

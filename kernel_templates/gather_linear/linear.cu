@@ -49,7 +49,7 @@ __device__ __forceinline__ u64 find_rows(const T* (&rows)[Count], const Array& a
 }
 
 // Loads chunk number `chunk` of each row, or zeros past the last one.
-template <bool Adjacent, class Shards>
+template <class Shards>
 __device__ __forceinline__ void load_step(PerRow<Chunk>& step, const PerRow<const T*>& rows, const Shards& x,
                                           const Weight& weight, Index chunk) {
   const auto chunks_per_shard = static_cast<Index>(ceil_div<i64>(weight.size(2), kChunkElements<T>));
@@ -65,14 +65,12 @@ __device__ __forceinline__ void load_step(PerRow<Chunk>& step, const PerRow<cons
   const i64 in_x = x.offset(0, shard, column);
 #pragma unroll
   for (int i = 0; i < Tile::kWeightChunks; ++i)
-    step.weights[i] = weight.chunk<Reuse::once, Adjacent>(rows.weights[i] + in_weights, column);
+    step.weights[i] = weight.chunk<Reuse::once>(rows.weights[i] + in_weights, column);
 #pragma unroll
-  for (int i = 0; i < Tile::kXChunks; ++i)
-    step.x[i] = x.template chunk<Reuse::often, Adjacent>(rows.x[i] + in_x, column);
+  for (int i = 0; i < Tile::kXChunks; ++i) step.x[i] = x.template chunk<Reuse::often>(rows.x[i] + in_x, column);
 }
 
-// `Adjacent` if the elements of both operands' rows are.
-template <bool Adjacent, class Shards>
+template <class Shards>
 __device__ __forceinline__ void accumulate(Tile& tile, const PerRow<const T*>& rows, const Shards& x,
                                            const Weight& weight, int turn, int lane) {
   const i64 chunks = weight.size(1) * ceil_div<i64>(weight.size(2), kChunkElements<T>);
@@ -81,7 +79,7 @@ __device__ __forceinline__ void accumulate(Tile& tile, const PerRow<const T*>& r
   const Index first_chunk = turn * kChunksPerTurn + lane % Tile::kLanesAlongSum;
   PerRow<Chunk> steps[kUnroll];
   const auto load = [&](Index round, int u) {
-    load_step<Adjacent>(steps[u], rows, x, weight, first_chunk + round * kChunksPerRound + u * Tile::kLanesAlongSum);
+    load_step(steps[u], rows, x, weight, first_chunk + round * kChunksPerRound + u * Tile::kLanesAlongSum);
   };
   // With one step there is nothing to overlap, and a single copy of the loads compiles sooner.
   if constexpr (kUnroll == 1) {
@@ -145,14 +143,7 @@ __device__ __forceinline__ void multiply(const Out& out, const Shards& x, const 
 
     const T bias_value = kBias ? *own_bias : T{};
     Tile tile;
-    // A second copy of the loop pays where 16-bit elements are loaded one by one.
-    if constexpr (sizeof(T) == 4 || (Shards::kChunked && Weight::kChunked)) {
-      accumulate<false>(tile, rows, x, weight, turn, lane);
-    } else if (x.stride(2) == 1 && weight.stride(2) == 1) {
-      accumulate<true>(tile, rows, x, weight, turn, lane);
-    } else {
-      accumulate<false>(tile, rows, x, weight, turn, lane);
-    }
+    accumulate(tile, rows, x, weight, turn, lane);
 
     if (at != blockIdx.x) __syncthreads();
     add_up_warps(tile, group_row, turn, lane, [&](u32 batch, float sum) {
