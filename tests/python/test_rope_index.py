@@ -1,10 +1,15 @@
 import random
+import sys
+from pathlib import Path
 
 import pytest
 import torch
-from benchmark.oracles import rope_index as oracle
 
 import shapejit
+
+sys.path.append(str(Path(__file__).parents[2] / "tools"))  # also in ranks that run a test file as a script
+
+from benchmark.oracles import rope_index as oracle
 
 IMAGE, VIDEO, START = 151655, 151656, 151652
 SETTINGS = (2, IMAGE, VIDEO, START, 2.0)

@@ -59,7 +59,20 @@ class Process:
 def run(requests: list[Request], scratch: Path, store: Callable[[Card], None]) -> list[str]:
     """Stores each row as it comes, and returns what went wrong."""
     _set_environment(scratch)
-    faults, ready, start = [], [], time.monotonic()
+    faults, unprepared = _run_together(requests, store)
+    if len(requests) > 1:  # together they may have run out of memory or time
+        for request in list(unprepared):
+            del unprepared[request]
+            alone = request._replace(folder=request.folder.with_name(f"{request.section}-alone"))
+            more_faults, again = _run_together([alone], store)
+            faults += more_faults
+            unprepared |= again
+    return faults + [f"{request.section} cannot run: {reason}" for request, reason in unprepared.items()]
+
+
+def _run_together(requests: list[Request], store: Callable[[Card], None]) -> tuple[list[str], dict[Request, str]]:
+    """Returns the faults in measuring, and why each section that could not prepare did not."""
+    faults, ready, unprepared, start = [], [], {}, time.monotonic()
     with ExitStack() as stack:
         processes = []
         for request in requests:
@@ -69,14 +82,14 @@ def run(requests: list[Request], scratch: Path, store: Callable[[Card], None]) -
             try:
                 ready.append((process, process.receive(start + process.request.timeout)))
             except SectionError as error:
-                faults.append(f"{process.request.section} cannot run: {error}")
-                print(faults[-1], flush=True)
+                unprepared[process.request] = str(error)
+                print(f"{process.request.section} could not prepare: {error}", flush=True)
         print(f"Prepared in {time.monotonic() - start:.0f} s", flush=True)
         for process, (gpu, software) in ready:
             start = time.monotonic()
             faults += _measure(process, gpu, software, store)
             print(f"{process.request.section} took {time.monotonic() - start:.0f} s on the {gpu}", flush=True)
-    return faults
+    return faults, unprepared
 
 
 def _set_environment(scratch: Path) -> None:

@@ -25,10 +25,13 @@ def prepare(request: Request) -> dict[str, Job]:
         for case in cases_of(seed):
             if request.wants(name := f"{seed}/{case.op}"):
                 rows.setdefault(name, []).append(case)
+    # The allocator would otherwise keep every shape's tensors, and leave the other sections no memory.
+    torch.cuda.set_per_process_memory_fraction(0.2)
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 16)) as pool:
         for cases in rows.values():
             for case in cases:
                 pool.submit(compile_for, case)  # what fails here fails again in its row, which reports it
+    torch.cuda.set_per_process_memory_fraction(1.0)
     return {name: partial(measure, cases, request.verbose) for name, cases in rows.items()}
 
 
