@@ -44,7 +44,8 @@ inline Amount in_field(Field field, std::int64_t per = 1) { return {.terms = {{.
 using Traffic = std::function<std::int64_t(const void* frame, int from, int to, std::int64_t begin, std::int64_t end)>;
 
 // After `arguments` and `literals`, the kernel may declare an abi::Peers and an abi::Message. It must wait for its
-// predecessor, and must do all its work on however many blocks it gets.
+// predecessor, and must do all its work on however many blocks it gets. It gets fewer than `blocks` only if they pass
+// 2^20, or with a payload or a limit for each multiprocessor.
 struct KernelStep {
   KernelSpec spec;
   Amount blocks;

@@ -336,6 +336,7 @@ TEST(MaskPlans, EveryKernelCompilesForEachArchitecture) {
     pairs["M"] = "3";
     build(find_operator("suppress_masks").explain(keys_of(5, 288, 288, DType::bf16), 3, arch).at(0));
     build(find_operator("suppress_masks").explain(keys_of(500, 7, 9, DType::f16), 1, arch).front());
+    build(find_operator("suppress_masks").explain(keys_of(500, 7, 9, DType::f16), 1, arch).back());
     build(find_operator("mask_iou").explain(pairs, 1, arch).at(0));
     EXPECT_THAT(names,
                 ElementsAre("masks.finish", "masks.gather", "masks.pack", "masks.pairs", "masks.screen", "masks.sift"));
