@@ -43,6 +43,28 @@ __device__ __forceinline__ Chunk load_chunk(const void* address) {
 #endif
 }
 
+// The element of 32 or 16 bits at `address`, or else zero, with no access. A branch costs more, above all to compile.
+template <class T>
+__device__ __forceinline__ T load_if(bool wanted, u64 address) {
+  BitsOf<T> bits = 0;
+#ifdef SHAPEJIT_EMULATOR
+  if (wanted) bits = *reinterpret_cast<const BitsOf<T>*>(address);
+#else
+  if constexpr (sizeof(T) == 4) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+                 : "+r"(bits)
+                 : "l"(address), "r"(u32{wanted})
+                 : "memory");
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.b16 %0, [%1]; }"
+                 : "+h"(bits)
+                 : "l"(address), "r"(u32{wanted})
+                 : "memory");
+  }
+#endif
+  return bit_cast<T>(bits);
+}
+
 // For a line that is not read again soon: the L2 offers it for eviction first.
 __device__ __forceinline__ void store_chunk_for_good(void* address, const Chunk& c) {
 #ifdef SHAPEJIT_EMULATOR
@@ -53,21 +75,6 @@ __device__ __forceinline__ void store_chunk_for_good(void* address, const Chunk&
                : "r"(c.word[0]), "r"(c.word[1]), "r"(c.word[2]), "r"(c.word[3]), "l"(address)
                : "memory");
 #endif
-}
-
-// Builds a chunk from `count` elements `stride` apart, at least one, and zeros.
-template <class T>
-__device__ __forceinline__ Chunk gather_chunk(const T* first, i64 stride, int count) {
-  using Bits = BitsOf<T>;
-  constexpr int kPerWord = 4 / sizeof(T);
-  Chunk chunk{};
-#pragma unroll
-  for (int i = 0; i < kChunkElements<T>; ++i) {
-    // A repeated load is cheaper than a branch, above all for the compiler.
-    const u32 bits = reinterpret_cast<const Bits*>(first)[least(i, count - 1) * stride];
-    chunk.word[i / kPerWord] |= (i < count ? bits : 0) << (i % kPerWord * 16);
-  }
-  return chunk;
 }
 
 __device__ __forceinline__ void prefetch_to_l2([[maybe_unused]] const void* address) {

@@ -8,7 +8,9 @@ namespace shapejit {
 template <class T, int Layout, i64 Size0, i64 Size1, i64 Size2>
 struct Array3 {
   static constexpr bool kChunked = Layout != abi::kStrided;
-  static constexpr bool kExact = Size0 != abi::kDynamic && Size1 != abi::kDynamic && Size2 != abi::kDynamic;
+  static constexpr bool kOneShard = Size1 == 1;
+  static constexpr bool kExactRows = Size1 != abi::kDynamic && Size2 != abi::kDynamic;
+  static constexpr bool kExact = Size0 != abi::kDynamic && kExactRows;
 
   // 64-bit division is slow, and needless where the plan shows that the elements are few enough.
   using Index = typename Choose < kExact && Size0 * Size1* Size2<(1LL << 31), u32, u64>::type;
@@ -50,16 +52,6 @@ struct Array3 {
     const auto per_row = static_cast<Place>(size(2) / kUnitElements);
     const auto rows = static_cast<Place>(size(1));
     return reinterpret_cast<Unit*>(at(index / per_row / rows, index / per_row % rows, index % per_row * kUnitElements));
-  }
-
-  // The chunk that starts at `first`, which is `i2` into its row, with zeros past the end of its row.
-  template <Reuse Hint>
-  __device__ __forceinline__ Chunk chunk(const T* first, i64 i2) const {
-    if constexpr (kChunked) {
-      return load_chunk<Hint>(first);
-    } else {
-      return gather_chunk(first, stride(2), static_cast<int>(least<i64>(size(2) - i2, kChunkElements<T>)));
-    }
   }
 };
 

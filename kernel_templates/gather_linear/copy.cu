@@ -21,18 +21,24 @@ __device__ __forceinline__ void copy_all(const To& to, const From& from) {
   }
 }
 
-// A thread gathers each chunk of a row of `to`, so it divides once for the chunk and not once for each element.
+// A thread gathers each chunk of a row of `to`, so it divides once for the chunk and not once for each element. Where
+// `from` is transposed, a warp takes two chunks of each of 16 rows, so that it both reads and writes whole sectors.
 template <class Index>
 __device__ __forceinline__ void pack_all(const To& to, const From& from) {
   using Bits = BitsOf<T>;
+  const bool transposed = from.stride(0) == 1 && from.stride(2) > 1;
+  const auto rows = static_cast<Index>(from.size(0));
   const auto width = static_cast<Index>(from.size(2));
   const auto per_row = static_cast<Index>(ceil_div<i64>(from.size(1) * from.size(2), kChunkElements<T>));
-  const auto chunks = static_cast<Index>(from.size(0)) * per_row;
+  const Index places = rows * (per_row + (transposed ? per_row % 2 : 0));
 #pragma unroll 1
-  for (Index i = blockIdx.x * kThreads + threadIdx.x; i < chunks; i += gridDim.x * kThreads) {
-    Index shard = i % per_row * kChunkElements<T> / width;
-    Index column = i % per_row * kChunkElements<T> % width;
-    const T* source = from.at(i / per_row, shard, column);
+  for (Index i = blockIdx.x * kThreads + threadIdx.x; i < places; i += gridDim.x * kThreads) {
+    const Index row = transposed ? i / 2 % rows : i / per_row;
+    const Index chunk = transposed ? i / 2 / rows * 2 + i % 2 : i % per_row;
+    if (chunk >= per_row) continue;
+    Index shard = chunk * kChunkElements<T> / width;
+    Index column = chunk * kChunkElements<T> % width;
+    const T* source = from.at(row, shard, column);
     Bits values[kChunkElements<T>];
 #pragma unroll
     for (Bits& value : values) {
@@ -42,7 +48,7 @@ __device__ __forceinline__ void pack_all(const To& to, const From& from) {
       shard += last ? 1 : 0;
       column = last ? 0 : column;
     }
-    static_cast<Chunk*>(to.view.data)[i] = bit_cast<Chunk>(values);
+    static_cast<Chunk*>(to.view.data)[row * per_row + chunk] = bit_cast<Chunk>(values);
   }
 }
 

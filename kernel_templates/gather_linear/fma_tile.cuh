@@ -2,11 +2,11 @@
 // 512 contiguous bytes of a row at a time. Rows and Batch are powers of two.
 #pragma once
 
-#include "shapejit/common/memory.cuh"
+#include "shapejit/gather_linear/columns.cuh"
 
 namespace shapejit {
 
-template <int Rows, int Batch>
+template <class T, int Rows, int Batch>
 struct FmaTile {
   static constexpr int kLanesAlongSum = 32;
   static constexpr int kWeightChunks = Rows;
@@ -16,12 +16,12 @@ struct FmaTile {
 
   static __device__ __forceinline__ int row_of(int /*lane*/, int i) { return i; }
 
-  __device__ __forceinline__ void multiply(const Chunk (&weights)[Rows], const Chunk (&x)[Batch]) {
+  template <class Weights, class X>
+  __device__ __forceinline__ void multiply(const Weights (&weights)[Rows], const X (&x)[Batch]) {
 #pragma unroll
-    for (int e = 0; e < kChunkElements<float>; ++e) {
+    for (int e = 0; e < kChunkElements<T>; ++e) {
 #pragma unroll
-      for (int i = 0; i < Batch * Rows; ++i)
-        sum[i] += bit_cast<float>(weights[i % Rows].word[e]) * bit_cast<float>(x[i / Rows].word[e]);
+      for (int i = 0; i < Batch * Rows; ++i) sum[i] += element(weights[i % Rows], e) * element(x[i / Rows], e);
     }
   }
 
@@ -31,6 +31,11 @@ struct FmaTile {
   }
 
  private:
+  template <class Values>
+  static __device__ __forceinline__ float element(const Values& values, int e) {
+    return float(bit_cast<Elements<T>>(values).at[e]);
+  }
+
   // Lanes `Distance` apart each keep half of the `Count` outputs from `first` on and hand over the other half, which
   // takes one shuffle per output in all, not five.
   template <int Distance, int Count, class Emit>

@@ -1,4 +1,4 @@
-// out [B, 1, K] = x [B, R, H] . weight [K, R, H] + bias [1, 1, K], without building the concatenation.
+// out [B, 1, K] = x [B, R, H] . weight [K, 1, R * H] + bias [1, 1, K], without building the concatenation.
 //
 // A block takes kGroups * kRows weight rows by kBatch batch rows at a time. Each group of kSplit warps has kRows of
 // those weight rows; its warps take turns along the sum, kUnroll steps each, and add up through shared memory in a
@@ -10,31 +10,43 @@
 // Constants: T, kRanks, kR, kB, kH, kK, kXLayout, kWeightLayout, kOutLayout, kBias, kTensorCores, kRows, kBatch,
 // kGroups, kSplit, kUnroll.
 #include "shapejit/common/exchange.cuh"
+#include "shapejit/gather_linear/columns.cuh"
 #include "shapejit/gather_linear/fma_tile.cuh"
 #include "shapejit/gather_linear/mma_tile.cuh"
 
 using namespace shapejit;
 
 using X = Array3<T, kXLayout, kB, kRanks == 1 ? kR : 1, kH>;
-using Weight = Array3<T, kWeightLayout, kK, kR, kH>;
+using Weight = Array3<T, kWeightLayout, kK, 1, kH == abi::kDynamic ? kH : kR * kH>;
 using Bias = Array3<T, abi::kStrided, 1, 1, kK>;
 using Out = Array3<T, kOutLayout, kB, 1, kK>;
-using Tile = Choose<kTensorCores, MmaTile<T, kRows, kBatch>, FmaTile<kRows, kBatch>>::type;
+using Tile = Choose<kTensorCores, MmaTile<T, kRows, kBatch>, FmaTile<T, kRows, kBatch>>::type;
 using Index = Choose<sizeof(Weight::Index) == 4 && sizeof(Out::Index) == 4, u32, u64>::type;
+using Column = Weight::Index;
 
 constexpr int kThreads = 32 * kGroups * kSplit;
 constexpr int kBlockRows = kGroups * kRows;
 constexpr int kChunksPerTurn = kUnroll * Tile::kLanesAlongSum;
 constexpr int kChunksPerRound = kSplit * kChunksPerTurn;
 
+// A sum does not depend on the order of its terms. Where a whole warp reads one row element by element, neighbouring
+// lanes therefore take neighbouring elements.
+constexpr int kSpacing = kTensorCores || (X::kChunked && Weight::kChunked) ? 1 : Tile::kLanesAlongSum;
+
 static_assert(kThreads % kBlockRows == 0, "a thread finishes outputs of one weight row, whose bias it holds");
 
+using WeightColumns = Columns<T, Weight, kSpacing, Reuse::once>;
+using XColumns = Columns<T, X, kSpacing, Reuse::often>;
+
 // One thing for each row of weights and of x that a lane reads.
-template <class Thing>
+template <class OfWeights, class OfX>
 struct PerRow {
-  Thing weights[Tile::kWeightChunks];
-  Thing x[Tile::kXChunks];
+  OfWeights weights[Tile::kWeightChunks];
+  OfX x[Tile::kXChunks];
 };
+
+using Rows = PerRow<const T*, const T*>;
+using Step = PerRow<WeightColumns::Values, XColumns::Values>;
 
 // Rows past the end repeat the last one, and their sums are never stored. Returns the addresses, ORed.
 template <class Array, int Count>
@@ -50,41 +62,36 @@ __device__ __forceinline__ u64 find_rows(const T* (&rows)[Count], const Array& a
 
 // Loads chunk number `chunk` of each row, or zeros past the last one.
 template <class Shards>
-__device__ __forceinline__ void load_step(PerRow<Chunk>& step, const PerRow<const T*>& rows, const Shards& x,
-                                          const Weight& weight, Index chunk) {
-  const auto chunks_per_shard = static_cast<Index>(ceil_div<i64>(weight.size(2), kChunkElements<T>));
-  const auto chunks = static_cast<Index>(weight.size(1)) * chunks_per_shard;
-  if (chunks % kChunksPerRound != 0 && chunk >= chunks) {
+__device__ __forceinline__ void load_step(Step& step, const Rows& rows, const Shards& x, const Weight& weight,
+                                          Column chunk) {
+  const auto depth = static_cast<Column>(weight.size(2));
+  const Column first = chunk / kSpacing * kSpacing * kChunkElements<T> + chunk % kSpacing;
+  if (depth % (kChunksPerRound * kChunkElements<T>) != 0 && first >= depth) {
     step = {};
     return;
   }
-  const Index shard = chunk / chunks_per_shard;
-  const Index column = chunk % chunks_per_shard * kChunkElements<T>;
-  // A row of weights has no gaps between shards.
-  const i64 in_weights = Weight::kChunked ? i64(chunk) * kChunkElements<T> : weight.offset(0, shard, column);
-  const i64 in_x = x.offset(0, shard, column);
+  const WeightColumns in_weights(weight, first);
 #pragma unroll
-  for (int i = 0; i < Tile::kWeightChunks; ++i)
-    step.weights[i] = weight.chunk<Reuse::once>(rows.weights[i] + in_weights, column);
+  for (int i = 0; i < Tile::kWeightChunks; ++i) step.weights[i] = in_weights.of(rows.weights[i]);
+  const XColumns in_x(x, first);
 #pragma unroll
-  for (int i = 0; i < Tile::kXChunks; ++i) step.x[i] = x.template chunk<Reuse::often>(rows.x[i] + in_x, column);
+  for (int i = 0; i < Tile::kXChunks; ++i) step.x[i] = in_x.of(rows.x[i]);
 }
 
 template <class Shards>
-__device__ __forceinline__ void accumulate(Tile& tile, const PerRow<const T*>& rows, const Shards& x,
-                                           const Weight& weight, int turn, int lane) {
-  const i64 chunks = weight.size(1) * ceil_div<i64>(weight.size(2), kChunkElements<T>);
-  const auto rounds = static_cast<Index>(ceil_div<i64>(chunks, kChunksPerRound));
+__device__ __forceinline__ void accumulate(Tile& tile, const Rows& rows, const Shards& x, const Weight& weight,
+                                           int turn, int lane) {
+  const auto rounds = static_cast<Column>(ceil_div<i64>(weight.size(2), kChunksPerRound * kChunkElements<T>));
   if (rounds == 0) return;
-  const Index first_chunk = turn * kChunksPerTurn + lane % Tile::kLanesAlongSum;
-  PerRow<Chunk> steps[kUnroll];
-  const auto load = [&](Index round, int u) {
+  const Column first_chunk = turn * kChunksPerTurn + lane % Tile::kLanesAlongSum;
+  Step steps[kUnroll];
+  const auto load = [&](Column round, int u) {
     load_step(steps[u], rows, x, weight, first_chunk + round * kChunksPerRound + u * Tile::kLanesAlongSum);
   };
   // With one step there is nothing to overlap, and a single copy of the loads compiles sooner.
   if constexpr (kUnroll == 1) {
 #pragma unroll 1
-    for (Index round = 0; round < rounds; ++round) {
+    for (Column round = 0; round < rounds; ++round) {
       load(round, 0);
       tile.multiply(steps[0].weights, steps[0].x);
     }
@@ -94,7 +101,7 @@ __device__ __forceinline__ void accumulate(Tile& tile, const PerRow<const T*>& r
 #pragma unroll
   for (int u = 0; u < kUnroll; ++u) load(0, u);
 #pragma unroll 1
-  for (Index round = 1; round < rounds; ++round) {
+  for (Column round = 1; round < rounds; ++round) {
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
       tile.multiply(steps[u].weights, steps[u].x);
@@ -112,7 +119,11 @@ __device__ __forceinline__ void add_up_warps(Tile& tile, int group_row, int turn
   const auto partial = dynamic_shared<float[kBatch][kBlockRows + 4]>();
   tile.finish(lane, [&](int row, int batch, float sum) { partial[turn][batch][group_row + row] = sum; });
   __syncthreads();
-  for (u32 batch = threadIdx.x / kBlockRows; batch < kBatch; batch += kThreads / kBlockRows) {
+  constexpr int kAtOnce = kThreads / kBlockRows;
+#pragma unroll 8
+  for (int i = 0; i < ceil_div(kBatch, kAtOnce); ++i) {
+    const u32 batch = i * kAtOnce + threadIdx.x / kBlockRows;
+    if (kBatch % kAtOnce != 0 && batch >= kBatch) return;
     float sum = 0;
 #pragma unroll
     for (int warp = 0; warp < kSplit; ++warp) sum += partial[warp][batch][threadIdx.x % kBlockRows];
@@ -137,7 +148,7 @@ __device__ __forceinline__ void multiply(const Out& out, const Shards& x, const 
     const Index first_batch = at % batch_tiles * kBatch;
     const Index own_row = first_row + threadIdx.x % kBlockRows;
     const T* own_bias = bias.at(0, 0, kBias ? least<Index>(own_row, out.size(2) - 1) : 0);
-    PerRow<const T*> rows;
+    Rows rows;
     before_loads(find_rows(rows.weights, weight, first_row + group_row, lane) |
                  find_rows(rows.x, x, first_batch, lane) | addresses_of(own_bias));
 
@@ -146,9 +157,11 @@ __device__ __forceinline__ void multiply(const Out& out, const Shards& x, const 
     accumulate(tile, rows, x, weight, turn, lane);
 
     if (at != blockIdx.x) __syncthreads();
+    const u32 own_outputs = own_row < out.size(2) ? least<Index>(out.size(0) - first_batch, kBatch) : 0;
+    const i64 own_offset = out.offset(first_batch, 0, own_row);
     add_up_warps(tile, group_row, turn, lane, [&](u32 batch, float sum) {
-      if (own_row >= out.size(2) || first_batch + batch >= out.size(0)) return;
-      *out.at(first_batch + batch, 0, own_row) = T(valid ? sum + float(bias_value) : not_a_number());
+      const T value(valid ? sum + float(bias_value) : not_a_number());
+      if (batch < own_outputs) out.at(batch, 0, 0)[own_offset] = value;
     });
   }
 }
@@ -162,7 +175,7 @@ __device__ __forceinline__ void prefetch_weights(const Out& out, const Weight& w
   for (int i = threadIdx.x; i < kBlockRows * kLinesPerRow; i += kThreads) {
     const Index row = first_row + i / kLinesPerRow;
     const int column = i % kLinesPerRow * kLineElements;
-    if (row < weight.size(0) && column < weight.size(1) * weight.size(2)) prefetch_to_l2(weight.at(row, 0, column));
+    if (row < weight.size(0) && column < weight.size(2)) prefetch_to_l2(weight.at(row, 0, column));
   }
 }
 

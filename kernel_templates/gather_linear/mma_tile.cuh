@@ -20,16 +20,19 @@ struct MmaTile {
   // The row, of the tile's weights or of its x, that this lane's chunk number `i` comes from.
   static __device__ __forceinline__ int row_of(int lane, int i) { return i * 8 + lane / 4; }
 
-  __device__ __forceinline__ void multiply(const Chunk (&weights)[kWeightChunks], const Chunk (&x)[kXChunks]) {
+  template <class Weights, class X>
+  __device__ __forceinline__ void multiply(const Weights (&weights)[kWeightChunks], const X (&x)[kXChunks]) {
 #pragma unroll
     for (int word = 0; word < 4; word += 2) {
 #pragma unroll
       for (int m = 0; m < Rows / 16; ++m) {
-        const u32* upper = weights[2 * m].word + word;
-        const u32* lower = weights[2 * m + 1].word + word;
+        const auto upper = bit_cast<Chunk>(weights[2 * m]);
+        const auto lower = bit_cast<Chunk>(weights[2 * m + 1]);
 #pragma unroll
         for (int n = 0; n < kXChunks; ++n) {
-          mma_16x8x16<T>(sum[m][n], {upper[0], lower[0], upper[1], lower[1]}, {x[n].word[word], x[n].word[word + 1]});
+          const auto right = bit_cast<Chunk>(x[n]);
+          mma_16x8x16<T>(sum[m][n], {upper.word[word], lower.word[word], upper.word[word + 1], lower.word[word + 1]},
+                         {right.word[word], right.word[word + 1]});
         }
       }
     }

@@ -38,7 +38,7 @@ struct Matrix {
   std::int64_t rows, columns, row_stride, column_stride;
 };
 
-// out = x * transpose(weight) + bias, summed in f32. Only the weight may be column-major.
+// out = x * transpose(weight) + bias, summed in f32. The output must be row-major.
 struct Matmul {
   DType dtype;
   Matrix out, x, weight;

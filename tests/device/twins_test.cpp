@@ -100,6 +100,23 @@ TEST_P(Twins, PacksBitsAndAnglesAgree) {
   }
 }
 
+TEST_P(Twins, AnUnwantedLoadGivesZeroAndTouchesNothing) {
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    Array in(dtype, {2});
+    in.set(0, 3);
+    in.set(1, -5);
+    const Array out = run(engine, R"(
+      #include "shapejit/common/memory.cuh"
+      __global__ void kernel(const T* in, float* out) {
+        const bool wanted = threadIdx.x < 2;
+        const auto address = wanted ? reinterpret_cast<shapejit::u64>(in + threadIdx.x) : 0;
+        out[threadIdx.x] = float(shapejit::load_if<T>(wanted, address)) + 1;
+      })",
+                          {.block = 3}, in, 3, dtype);
+    EXPECT_THAT((std::array{out.get(0), out.get(1), out.get(2)}), ::testing::ElementsAre(4, -4, 1));
+  }
+}
+
 TEST_P(Twins, SumsAndMaximaAgree) {
   Array in(DType::f32, {3});
   for (const auto& [i, value] : {std::pair<int, double>(0, 1), {1, -2}, {2, NAN}}) in.set(i, value);

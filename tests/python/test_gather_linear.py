@@ -224,4 +224,5 @@ def test_large_products_of_odd_sizes(device, width, outputs):
         for sizes in [(2, 65, width), (outputs, 2 * width), (outputs + 1,)]
     )
     expected = torch.cat(list(x), -1).float() @ weight.float().T + bias[1:]
-    assert torch.equal(shapejit.gather_linear(x, weight, bias[1:]), expected.half())
+    for laid_out in (weight, weight.T.contiguous().T):
+        assert torch.equal(shapejit.gather_linear(x, laid_out, bias[1:]), expected.half())

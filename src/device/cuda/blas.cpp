@@ -7,6 +7,8 @@
 namespace shapejit::detail::cuda {
 namespace {
 
+constexpr std::size_t kFrugalWorkspaceBytes = std::size_t{1} << 20;
+
 struct BlasLt {
   SharedLibrary library{"cuBLASLt",
                         {"libcublasLt.so.13", "libcublasLt.so.12"},
@@ -21,6 +23,7 @@ struct BlasLt {
   SHAPEJIT_IMPORT(cublasLtMatmulPreferenceInit_internal);
   SHAPEJIT_IMPORT(cublasLtMatmulPreferenceSetAttribute);
   SHAPEJIT_IMPORT(cublasLtMatmulAlgoGetHeuristic);
+  SHAPEJIT_IMPORT(cublasLtMatmulAlgoConfigGetAttribute);
   SHAPEJIT_IMPORT(cublasLtMatmul);
 };
 
@@ -56,6 +59,7 @@ cublasLtMatmulDescOpaque_t operation_of(const Matmul& product) {
           "describe a product");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, product.weight.column_stride == 1 ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set(CUBLASLT_MATMUL_DESC_TRANSB, product.x.column_stride == 1 ? CUBLAS_OP_N : CUBLAS_OP_T);
   if (product.bias != nullptr) {
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias);
@@ -63,7 +67,8 @@ cublasLtMatmulDescOpaque_t operation_of(const Matmul& product) {
   return operation;
 }
 
-cublasLtMatmulPreferenceOpaque_t preference_of(const Matmul& product) {
+cublasLtMatmulPreferenceOpaque_t preference_of(const Matmul& product, std::uint64_t workspace_bytes,
+                                               std::uint32_t reductions) {
   cublasLtMatmulPreferenceOpaque_t preference;
   check(api().cublasLtMatmulPreferenceInit_internal(&preference, sizeof(preference)), "state a preference");
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
@@ -74,14 +79,35 @@ cublasLtMatmulPreferenceOpaque_t preference_of(const Matmul& product) {
     return std::uint32_t{1} << std::countr_zero(to_address(pointer) | 256);
   };
   const std::uint32_t out_alignment = std::min(alignment(product.out.data), alignment(product.bias));
-  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{product.workspace_bytes});
-  // The other schemes round partial sums to the output's type.
-  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
+  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reductions);
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(product.weight.data));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(product.x.data));
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, out_alignment);
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, out_alignment);
   return preference;
+}
+
+// Whether the sums are so few and long that splitting them among blocks pays. Given the workspace, cuBLASLt also splits
+// others, and is then up to 1.6 times as slow.
+bool is_worth_splitting(const Matmul& product) {
+  const std::int64_t depth = product.x.columns;
+  const std::int64_t outputs = product.out.rows * product.out.columns;
+  if (depth < 512) return false;
+  if (product.dtype == DType::f32 && depth >= 4096) return true;
+  if (product.out.rows <= 16) return outputs <= depth / 8;
+  return outputs <= (product.dtype == DType::f32 ? 256 : 32) * depth;
+}
+
+// The other schemes of reduction round partial sums to the output's type.
+bool sums_in_f32(const cublasLtMatmulAlgo_t& algorithm, DType dtype) {
+  std::uint32_t scheme = 0;
+  std::size_t written = 0;
+  check(api().cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, &scheme,
+                                                   sizeof(scheme), &written),
+        "describe an algorithm");
+  return dtype == DType::f32 || scheme == CUBLASLT_REDUCTION_SCHEME_NONE ||
+         scheme == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
 }
 
 }  // namespace
@@ -97,17 +123,26 @@ Blas::Blas(const ContextRef& context) : context_(context) {
 void Blas::matmul(const Matmul& product, Stream stream) const {
   const EnteredAside entered(context_);
   auto operation = operation_of(product);
-  auto preference = preference_of(product);
   auto weight = layout_of(product.weight, product.dtype);
   auto x = layout_of(product.x, product.dtype);
   auto out = layout_of(product.out, product.dtype);
 
   cublasLtMatmulHeuristicResult_t best{};
-  int found = 0;
-  check(api().cublasLtMatmulAlgoGetHeuristic(handle_.get(), &operation, &weight, &x, &out, &out, &preference, 1, &best,
-                                             &found),
-        "choose an algorithm");
-  if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
+  const auto finds = [&](std::uint64_t workspace_bytes, std::uint32_t reductions) {
+    auto preference = preference_of(product, workspace_bytes, reductions);
+    int found = 0;
+    const cublasStatus_t status = api().cublasLtMatmulAlgoGetHeuristic(handle_.get(), &operation, &weight, &x, &out,
+                                                                       &out, &preference, 1, &best, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, "choose an algorithm");
+    return status == CUBLAS_STATUS_SUCCESS && found != 0;
+  };
+  // With little workspace and only one scheme allowed, its choice can be many times slower. So the first try allows
+  // all.
+  const bool frugal = !is_worth_splitting(product) &&
+                      finds(std::min(product.workspace_bytes, kFrugalWorkspaceBytes), CUBLASLT_REDUCTION_SCHEME_MASK) &&
+                      sums_in_f32(best.algo, product.dtype);
+  if (!frugal && !finds(product.workspace_bytes, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE))
+    check(CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
   const float one = 1;
   const float zero = 0;
   check(api().cublasLtMatmul(handle_.get(), &operation, &one, product.weight.data, &weight, product.x.data, &x, &zero,

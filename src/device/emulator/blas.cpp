@@ -34,12 +34,12 @@ std::vector<float> rows_of(const Matrix& matrix, DType dtype) {
 
 bool row_major(const Matrix& matrix) { return matrix.column_stride == 1 && matrix.row_stride >= matrix.columns; }
 bool column_major(const Matrix& matrix) { return matrix.row_stride == 1 && matrix.column_stride >= matrix.rows; }
+bool is_matrix(const Matrix& matrix) { return matrix.column_stride == 1 ? row_major(matrix) : column_major(matrix); }
 
 }  // namespace
 
 void matmul(const Matmul& product) {
-  const bool weight_fits = product.weight.column_stride == 1 ? row_major(product.weight) : column_major(product.weight);
-  if (!row_major(product.out) || !row_major(product.x) || !weight_fits)
+  if (!row_major(product.out) || !is_matrix(product.x) || !is_matrix(product.weight))
     fail(ErrorKind::device, "cuBLASLt would not take these strides");
   const std::vector<float> x = rows_of(product.x, product.dtype);
   const std::vector<float> weight = rows_of(product.weight, product.dtype);

@@ -1,74 +1,145 @@
-// Estimates in microseconds, fitted to the times of both plans at some hundreds of random shapes on Hopper. Each is
-// off by about a quarter, so they choose well only where the choice matters.
+// Estimates in microseconds, fitted to the times of every method at 6,000 random shapes on an H100 and an H200, and
+// then adjusted to make a choice that loses to PyTorch rare. They therefore flatter the library, which seldom loses by
+// much. Each is off by about a fifth, so they choose well only where the choice matters.
 #include "ops/gather_linear/costs.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/numbers.hpp"
-#include "ops/gather_linear/tiling.hpp"
 
 namespace shapejit::detail::linear {
 namespace {
 
-constexpr std::int64_t kMultiprocessors = 132;  // of a large GPU; the card's own count must not shape a plan
+// Of a large GPU; the card's own figures must not shape a plan.
+constexpr std::int64_t kMultiprocessors = 132;
+constexpr double kCachedBytes = 0x1p25;
 
-// A warp waits for each round of loads. A multiprocessor works through its warps' chunks and partial sums.
-struct DirectPrices {
-  double launch, strided_row_in_round, round, chunk, strided_chunk, partial_sum;
+struct KernelPrices {
+  double launch;
+  double round, strided_row_in_round, scattered_row_in_round;  // a warp waits for each round of loads
+  // A multiprocessor works through its warps' steps, row by row, and their partial sums.
+  double weight_row, x_row, uneven_row, strided_row, scattered_row, partial_sum;
+  double weight_byte, uncached_weight_byte;
+  double packing, packed_x_element;
 };
 
 struct LibraryPrices {
-  double launch, packing, packed_weight_byte, root_of_depth, weight_byte, term, odd_size, small_batch;
+  double launch, root_of_depth, term, x_element, out_element;
+  double weight_byte, uncached_weight_byte;
+  double packing_x, packing_weight, packed_weight_byte;
+  double unaligned_root_of_depth, unaligned_weight_byte;
 };
 
-constexpr DirectPrices kDirectF32{0.552, 0.0188, 0.217, 0.00374, 0.0044, 0.00137};
-constexpr LibraryPrices kLibraryF32{0.947, 1.41, 1e-07, 0.179, 3.67e-07, 6.09e-08, 0, 0.296};
-constexpr DirectPrices kDirectHalf{0.684, 0.00353, 0.136, 0.000734, 0.00183, 0.000105};
-constexpr LibraryPrices kLibraryHalf{0.904, 1.4, 8.21e-07, 0.0736, 2.48e-07, 6.37e-09, 3.1, 0.349};
+constexpr KernelPrices kMma{0.662,   0.184, 0.00414, 0,       7.89e-4, 8.18e-4, 1.73e-4,
+                            0.00175, 0,     5.88e-5, 9.16e-8, 7.75e-8, 0.73,    1.57e-6};
+constexpr KernelPrices kFmaHalf{0.415,   0.349,  0.0515,  0.147,   0.00642, 0.0013, 0,
+                                0.00102, 0.0524, 0.00254, 6.76e-8, 1.04e-7, 0.678,  8.41e-6};
+constexpr KernelPrices kFmaF32{0.541,  0.12,  0.0132,  0.048,   0.00596, 0.00121, 4.81e-4,
+                               5.8e-4, 0.029, 0.00187, 2.33e-8, 1.77e-7, 0.742,   2.95e-6};
+constexpr LibraryPrices kLibraryHalf{1.31,    0.0392, 1.82e-9, 7.11e-7, 6.08e-7, 1.05e-7,
+                                     1.23e-7, 1.04,   0.917,   4.9e-7,  0.0974,  3.48e-7};
+constexpr LibraryPrices kLibraryF32{1.93,    0.0451, 5.37e-8, 2.17e-6, 0,       1.73e-7,
+                                    2.58e-7, 1.44,   0.784,   4.41e-7, 0.00534, 0};
 
 double real(std::int64_t count) { return static_cast<double>(count); }
 
-double weight_bytes(const Problem& problem) { return real(problem.k * problem.r * problem.h * size_of(problem.dtype)); }
+std::int64_t row_bytes(const Problem& problem) { return problem.r * problem.h * size_of(problem.dtype); }
 
-double direct_time(const Problem& problem) {
-  const DirectPrices& price = problem.dtype == DType::f32 ? kDirectF32 : kDirectHalf;
-  const Tiling tiling = choose_tiling(problem);
-  const std::int64_t blocks = ceil_div(problem.k, tiling.block_rows()) * ceil_div(problem.batch, tiling.batch);
+double weight_bytes(const Problem& problem) { return real(problem.k) * real(row_bytes(problem)); }
+
+const KernelPrices& prices_of(const Problem& problem, const Tiling& tiling) {
+  if (tiling.tensor_cores) return kMma;
+  return problem.dtype == DType::f32 ? kFmaF32 : kFmaHalf;
+}
+
+double kernel_time(const Problem& problem, const Tiling& tiling) {
+  const KernelPrices& price = prices_of(problem, tiling);
   const std::int64_t steps = steps_along_sum(problem, tiling.tensor_cores);
-  const double tiles = real(ceil_div(blocks, kMultiprocessors) * tiling.groups);
   const double rounds = real(ceil_div(steps, std::int64_t{tiling.split} * tiling.unroll));
-  const int strided_rows = (problem.weight_layout == abi::kStrided ? tiling.rows : 0) +
-                           (problem.x_layout == abi::kStrided ? tiling.batch : 0);
-  return price.launch + rounds * (price.round + strided_rows * price.strided_row_in_round) +
-         tiles * real(steps) * ((tiling.rows + tiling.batch) * price.chunk + strided_rows * price.strided_chunk) +
-         tiles * tiling.split * tiling.rows * tiling.batch * price.partial_sum;
+  const double tiles = real(ceil_div(blocks_of(problem, tiling), kMultiprocessors) * tiling.groups);
+
+  const auto rows = [&](bool of_weight, bool of_x) {
+    return (of_weight ? tiling.rows : 0) + (of_x ? tiling.batch : 0);
+  };
+  // If either operand is strided, the FMA tile reads both element by element.
+  const bool both = !tiling.tensor_cores && is_strided(problem);
+  const bool weight_is_strided = problem.weight_layout == abi::kStrided;
+  const int strided = rows(both || weight_is_strided, both || problem.x_layout == abi::kStrided);
+  const int scattered = rows(problem.weight_is_scattered, problem.x_is_scattered);
+  const int uneven = rows(!weight_is_strided && row_bytes(problem) % 64 != 0, false);
+
+  const double round = price.round + strided * price.strided_row_in_round + scattered * price.scattered_row_in_round;
+  const double step = tiling.rows * price.weight_row + tiling.batch * price.x_row + uneven * price.uneven_row +
+                      strided * price.strided_row + scattered * price.scattered_row;
+  const double tile = real(steps) * step + tiling.split * tiling.rows * tiling.batch * price.partial_sum;
+  const double bytes = weight_bytes(problem);
+  return price.launch + rounds * round + tiles * tile +
+         bytes * (price.weight_byte + (bytes > kCachedBytes ? price.uncached_weight_byte : 0));
+}
+
+Choice best_tiling(Problem problem, Method method) {
+  if (method == Method::packed) {
+    problem.x_layout = abi::kAligned;
+    problem.x_is_scattered = false;
+  }
+  const auto choice = [&](bool tensor_cores) {
+    const Tiling tiling = choose_tiling(problem, tensor_cores);
+    const KernelPrices& price = prices_of(problem, tiling);
+    const double packing = price.packing + real(problem.batch) * real(problem.r * problem.h) * price.packed_x_element;
+    return Choice{method, tiling, kernel_time(problem, tiling) + (method == Method::packed ? packing : 0)};
+  };
+  if (problem.dtype == DType::f32) return choice(false);
+  // The estimates know nothing of a group's larger blocks.
+  if (problem.ranks > 1) return choice(true);
+  return std::ranges::min({choice(true), choice(false)}, {}, &Choice::microseconds);
 }
 
 double library_time(const Problem& problem) {
   const LibraryPrices& price = problem.dtype == DType::f32 ? kLibraryF32 : kLibraryHalf;
   const std::int64_t depth = problem.r * problem.h;
-  double time = price.launch + std::sqrt(std::min(real(depth), 1024.0)) * price.root_of_depth +
-                weight_bytes(problem) * price.weight_byte + real(problem.batch) * real(problem.k * depth) * price.term;
-  if (!problem.x_is_matrix) time += price.packing;
-  if (!problem.weight_is_matrix) time += price.packing + weight_bytes(problem) * price.packed_weight_byte;
-  if ((depth | problem.k) % kPadElements != 0) time += price.odd_size;
-  return time + (problem.batch <= kLargestExactBatch ? price.small_batch : 0);
+  const double root = std::sqrt(std::min(real(depth), 1024.0));
+  const double bytes = weight_bytes(problem);
+  const double row =
+      real(problem.k) * real(depth) * price.term + real(depth) * price.x_element + real(problem.k) * price.out_element;
+  double time = price.launch + root * price.root_of_depth + real(problem.batch) * row +
+                bytes * (price.weight_byte + (bytes > 1.25 * kCachedBytes ? price.uncached_weight_byte : 0));
+  if (!problem.x_is_matrix) time += price.packing_x;
+  if (!problem.weight_is_matrix) time += price.packing_weight + bytes * price.packed_weight_byte;
+  const bool unaligned =
+      (depth | problem.k) % kPadElements != 0 ||
+      (problem.x_is_matrix && problem.x_layout == abi::kStrided && !problem.x_is_scattered) ||
+      (problem.weight_is_matrix && problem.weight_layout == abi::kStrided && !problem.weight_is_scattered);
+  return time + (unaligned ? root * price.unaligned_root_of_depth + bytes * price.unaligned_weight_byte : 0);
+}
+
+// The estimate, except where rules know better.
+double library_rank(const Problem& problem, const Tiling& direct) {
+  constexpr double kFirst = 0;
+  constexpr double kLast = std::numeric_limits<double>::infinity();
+  // Beyond this much arithmetic, a second launch costs less than our kernel's rereading of its operands.
+  if (problem.batch > kLargestExactBatch && real(problem.batch) * weight_bytes(problem) > 0x1p29) return kFirst;
+  if (problem.ranks > 1) return kLast;
+  if (!is_strided(problem) && weight_bytes(problem) > 2 * kCachedBytes) {
+    if (problem.batch > 16) return kFirst;
+    // Our kernel streams weights from memory fastest, if its blocks load the multiprocessors evenly.
+    const std::int64_t blocks = blocks_of(problem, direct);
+    if (real(ceil_div(blocks, kMultiprocessors) * kMultiprocessors) <= 1.08 * real(blocks)) return kLast;
+  }
+  return library_time(problem);
 }
 
 }  // namespace
 
-bool prefers_library(const Problem& problem) {
-  // Beyond this much arithmetic, a second launch costs less than our kernel's rereading of its operands.
-  if (problem.batch > kLargestExactBatch && real(problem.batch) * weight_bytes(problem) > 0x1p29) return true;
-  if (problem.ranks > 1) return false;
-  if (problem.x_layout != abi::kStrided && problem.weight_layout != abi::kStrided) {
-    // Our kernel streams weights fastest for up to 16 rows, unless a few long sums leave most of the GPU idle.
-    if (problem.batch <= 16 && problem.k >= problem.r * problem.h / 32) return false;
-    // The estimates know little of weights that miss the L2.
-    if (problem.batch > 16 && weight_bytes(problem) > 0x1p26) return true;
-  }
-  return direct_time(problem) > library_time(problem);
+std::vector<Choice> ranked_choices(const Problem& problem) {
+  const Choice direct = best_tiling(problem, Method::direct);
+  std::vector<Choice> choices{direct};
+  if (problem.ranks == 1 && problem.x_layout == abi::kStrided) choices.push_back(best_tiling(problem, Method::packed));
+  if (std::max({problem.batch, problem.r * problem.h, problem.k}) <= 0x7fffffff)
+    choices.push_back({Method::library, {}, library_rank(problem, direct.tiling)});
+  std::ranges::stable_sort(choices, {}, &Choice::microseconds);
+  return choices;
 }
 
 }  // namespace shapejit::detail::linear

@@ -36,11 +36,10 @@ class Builder {
     // One generic kernel serves both chunked layouts.
     const auto layout = [generic](int exact) { return generic ? std::max(exact, abi::kAligned) : exact; };
     const i64 b = problem.batch > kLargestExactBatch ? abi::kDynamic : fixed(problem.batch);
-    const i64 r = fixed(problem.r);
-    const i64 h = fixed(problem.h);
     const i64 k = fixed(problem.k);
-    x_ = {offsetof(Frame, x), {b, grouped() ? 1 : r, h}, layout(problem.x_layout)};
-    weight_ = {offsetof(Frame, weight), {k, r, h}, layout(problem.weight_layout)};
+    shards_ = fixed(problem.r);
+    x_ = {offsetof(Frame, x), {b, grouped() ? 1 : shards_, fixed(problem.h)}, layout(problem.x_layout)};
+    weight_ = {offsetof(Frame, weight), {k, 1, fixed(problem.r * problem.h)}, layout(problem.weight_layout)};
     bias_ = {offsetof(Frame, bias), {1, 1, k}, abi::kStrided};
     out_ = {offsetof(Frame, out), {b, 1, k}, generic ? abi::kStrided : problem.out_layout};
   }
@@ -49,6 +48,13 @@ class Builder {
     if (grouped() && !fused) gather();
     into_out(problem_.out_overlaps, [&](const Operand& out) { multiply(out, tiling, grouped() && fused); });
     return std::move(plan_);
+  }
+
+  // The packed rows of x are whole chunks, and act as one shard.
+  Plan packed(const Tiling& tiling) && {
+    x_ = {pack(x_, offsetof(Frame, packed_x)).field, {x_.size[0], 1, weight_.size[2]}, abi::kAligned};
+    shards_ = 1;
+    return std::move(*this).direct(tiling, false);
   }
 
   Plan library() && {
@@ -134,8 +140,7 @@ class Builder {
   }
 
   void gather() {
-    const Operand joined =
-        scratch(offsetof(Frame, packed_x), {x_.field, {x_.size[0], weight_.size[1], x_.size[2]}, x_.layout});
+    const Operand joined = scratch(offsetof(Frame, packed_x), {x_.field, {x_.size[0], shards_, x_.size[2]}, x_.layout});
     plan_.steps.emplace_back(
         KernelStep{.spec = built_in_spec("gather_linear/gather", {{"T", problem_.dtype},
                                                                   {"kRanks", problem_.ranks},
@@ -156,9 +161,9 @@ class Builder {
     if (exchanges && blocks.terms.empty()) blocks.factor = std::max<std::int64_t>(blocks.factor, problem_.ranks);
     plan_.steps.emplace_back(
         KernelStep{.spec = built_in_spec("gather_linear/linear", {{"T", problem_.dtype},
-                                                                  {"kR", weight_.size[1]},
+                                                                  {"kR", shards_},
                                                                   {"kB", out.size[0]},
-                                                                  {"kH", weight_.size[2]},
+                                                                  {"kH", x_.size[2]},
                                                                   {"kK", out.size[2]},
                                                                   {"kRanks", exchanges ? problem_.ranks : 1},
                                                                   {"kBias", problem_.bias},
@@ -180,8 +185,17 @@ class Builder {
 
   const Problem& problem_;
   Plan plan_;
+  i64 shards_ = 0;
   Operand x_{}, weight_{}, bias_{}, out_{};
 };
+
+Plan plan_of(const Problem& problem, const Choice& choice) {
+  switch (choice.method) {
+    case Method::direct: return Builder(problem, "direct", false).direct(choice.tiling, problem.one_piece);
+    case Method::packed: return Builder(problem, "packed", false).packed(choice.tiling);
+    default: return Builder(problem, "library", false).library();
+  }
+}
 
 }  // namespace
 
@@ -190,15 +204,13 @@ std::vector<Plan> plans(const Problem& problem, Arch arch) {
   if (problem.batch == 0 || problem.k == 0) return {Builder(problem, "empty", false).empty()};
 
   // With nothing to sum, a plan for these sizes would divide by zero; the generic one just writes the bias.
-  const std::int64_t depth = problem.r * problem.h;
   Plan generic = Builder(problem, "generic", true).direct(generic_tiling(problem.dtype), false);
-  if (depth == 0) return {generic};
+  if (problem.r * problem.h == 0) return {generic};
 
-  std::vector<Plan> candidates{Builder(problem, "direct", false).direct(choose_tiling(problem), problem.one_piece)};
-  if (std::max({problem.batch, depth, problem.k}) <= 0x7fffffff) {
-    candidates.insert(prefers_library(problem) ? candidates.begin() : candidates.end(),
-                      Builder(problem, "library", false).library());
-  }
+  const std::vector<Choice> choices = ranked_choices(problem);
+  std::vector<Plan> candidates;
+  candidates.reserve(choices.size() + 1);
+  for (const Choice& choice : choices) candidates.push_back(plan_of(problem, choice));
   candidates.push_back(std::move(generic));
   return candidates;
 }

@@ -6,8 +6,9 @@
 
 namespace shapejit::detail::linear {
 
-// "direct" is our kernel on the caller's tensors, in one launch where it can be. "library" packs what cuBLASLt cannot
-// read in place. "generic" is "direct" with every size and stride left to the launch.
+// "direct" is our kernel on the caller's tensors, in one launch where it can be, and "packed" is the same on an aligned
+// copy of x. "library" packs what cuBLASLt cannot read in place. "generic" is "direct" with every size and stride left
+// to the launch.
 std::vector<Plan> plans(const Problem& problem, Arch arch);
 
 // See Family::siblings.

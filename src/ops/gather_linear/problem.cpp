@@ -1,5 +1,6 @@
 #include "ops/gather_linear/problem.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "core/error.hpp"
@@ -62,7 +63,7 @@ void fill_frame(Frame& frame, const GatherLinear& call, const Team& team, const 
   const Dims& out = call.out.strides();
   frame.x = team.grouped ? make_view(call.x.data(), {b, 1, h}, {x[0], 0, x[1]})
                          : make_view(call.x.data(), {b, r, h}, {x[1], x[0], x[2]});
-  frame.weight = make_view(call.weight.data(), {k, r, h}, {weight[0], h * weight[1], weight[1]});
+  frame.weight = make_view(call.weight.data(), {k, 1, r * h}, {weight[0], 0, weight[1]});
   frame.bias =
       make_view(call.bias ? call.bias->data() : nullptr, {1, 1, k}, {0, 0, call.bias ? call.bias->strides()[0] : 1});
   frame.out = make_view(call.out.data(), {b, 1, k}, {out[0], 0, out[1]});
@@ -71,7 +72,7 @@ void fill_frame(Frame& frame, const GatherLinear& call, const Team& team, const 
     return abi::View{nullptr, {rows, shards, width}, {(shards * width + in_chunk - 1) & -in_chunk, width, 1}};
   };
   frame.packed_x = packed(b, r, h);
-  frame.packed_weight = packed(k, r, h);
+  frame.packed_weight = packed(k, 1, r * h);
   frame.packed_bias = packed(1, 1, k);
   frame.packed_out = packed(b, 1, k);
 }
@@ -86,29 +87,42 @@ bool is_matrix(const abi::View& view, bool may_be_column_major) {
   return may_be_column_major && view.stride[0] == 1 && view.stride[2] >= view.size[0];
 }
 
-// Whether each row, or each column, of a matrix of 16-bit elements starts on a chunk.
-bool starts_on_chunks(const abi::View& matrix) {
+// The largest power of two, up to a chunk, that divides the address of each row or column of a 16-bit matrix.
+std::int64_t alignment_of(const abi::View& matrix) {
   const std::int64_t pitch = matrix.stride[2] == 1 ? matrix.stride[0] : matrix.stride[2];
-  return (reinterpret_cast<std::intptr_t>(matrix.data) | 2 * pitch) % kChunkBytes == 0;
+  const std::int64_t bits = reinterpret_cast<std::intptr_t>(matrix.data) | 2 * pitch | kChunkBytes;
+  return bits & -bits;
 }
 
-// cuBLASLt's fast 16-bit kernels need that of every operand, and sizes that are whole chunks. They are several times
-// faster than its others, so a large product is worth padded copies of the operands that fall short.
+// cuBLASLt's fast 16-bit kernels need sizes that are whole chunks, and rows that start on one. They are about twice as
+// fast as those for pairs of elements, and four times as fast as the rest. So a large product is worth padded copies of
+// the operands that fall short, if it uses each copied element often enough.
 [[gnu::noinline]] void pad_if_worthwhile(Problem& problem, const Frame& frame) {
   constexpr double kLeastTerms = 0x1p28;
-  constexpr std::int64_t kLeastDepthForOut = 256;
+  constexpr std::int64_t kMostCachedElements = 1 << 24;
   const std::int64_t depth = problem.r * problem.h;
   const bool whole_depth = depth % kPadElements == 0;
   const bool whole_k = problem.k % kPadElements == 0;
-  const bool out_fits = whole_k && starts_on_chunks(frame.out);
   const double terms = static_cast<double>(problem.batch) * static_cast<double>(problem.k * depth);
-  if (terms < kLeastTerms || (!out_fits && depth < kLeastDepthForOut) || (!whole_depth && problem.ranks > 1)) return;
+  if (terms < kLeastTerms || (!whole_depth && problem.ranks > 1)) return;
+
+  const std::int64_t x = problem.x_is_matrix ? alignment_of(frame.x) : kChunkBytes;
+  const std::int64_t weight = problem.weight_is_matrix ? alignment_of(frame.weight) : kChunkBytes;
+  const std::int64_t out = problem.out_is_matrix ? alignment_of(frame.out) : kChunkBytes;
+  const bool copies_x = problem.x_is_matrix && (!whole_depth || x < kChunkBytes);
+  const bool copies_weight = problem.weight_is_matrix && (!whole_depth || !whole_k || weight < kChunkBytes);
+  const bool copies_out = problem.out_is_matrix && (!whole_k || out < kChunkBytes);
+  const bool in_pairs = (depth | problem.k) % 2 == 0 && std::min({x, weight, out}) >= 4;
+  const std::int64_t least_uses = in_pairs ? 256 : 64;
+  if (copies_x && problem.batch * depth > kMostCachedElements && problem.k < least_uses) return;
+  if (copies_weight && problem.k * depth > kMostCachedElements && problem.batch < least_uses) return;
+  if (copies_out && depth < (in_pairs ? 384 : 256)) return;
+
   problem.padded = !whole_depth || !whole_k;
-  problem.x_is_matrix = problem.x_is_matrix && whole_depth && starts_on_chunks(frame.x);
-  problem.weight_is_matrix = problem.weight_is_matrix && !problem.padded && starts_on_chunks(frame.weight);
-  problem.bias_is_vector =
-      problem.bias_is_vector && whole_k && reinterpret_cast<std::intptr_t>(frame.bias.data) % kChunkBytes == 0;
-  problem.out_is_matrix = problem.out_is_matrix && out_fits;
+  if (copies_x) problem.x_is_matrix = false;
+  if (copies_weight) problem.weight_is_matrix = false;
+  if (copies_out) problem.out_is_matrix = false;
+  if (!whole_k || reinterpret_cast<std::intptr_t>(frame.bias.data) % kChunkBytes != 0) problem.bias_is_vector = false;
 }
 
 }  // namespace
@@ -120,22 +134,27 @@ bool starts_on_chunks(const abi::View& matrix) {
 
   const DType dtype = call.x.dtype();
   const auto layout = [dtype](const abi::View& view) { return static_cast<std::uint8_t>(layout_of(view, dtype)); };
+  const auto is_scattered = [dtype](const abi::View& view) {
+    return std::abs(view.stride[2]) * size_of(dtype) >= kChunkBytes;
+  };
   Problem problem{.r = sizes.r,
                   .h = sizes.h,
                   .k = sizes.k,
                   .batch = sizes.b <= kLargestExactBatch
                                ? sizes.b
                                : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(sizes.b))),
-                  .ranks = team.ranks,
+                  .ranks = static_cast<std::int16_t>(team.ranks),
                   .dtype = dtype,
                   .x_layout = layout(frame.x),
                   .weight_layout = layout(frame.weight),
                   .out_layout = layout(frame.out),
+                  .x_is_scattered = is_scattered(frame.x),
+                  .weight_is_scattered = is_scattered(frame.weight),
                   .bias = call.bias.has_value(),
                   .one_piece = team.ranks == 1 || sizes.b * sizes.h * size_of(dtype) <= team.slot_bytes,
                   .out_overlaps = may_overlap(call.out, call.x) || may_overlap(call.out, call.weight) ||
                                   (call.bias && may_overlap(call.out, *call.bias)),
-                  .x_is_matrix = is_matrix(frame.x, false),
+                  .x_is_matrix = is_matrix(frame.x, true),
                   .weight_is_matrix = is_matrix(frame.weight, true),
                   .bias_is_vector = frame.bias.stride[2] == 1,
                   .out_is_matrix = is_matrix(frame.out, false),

@@ -17,9 +17,10 @@ inline constexpr std::int64_t kPadElements = 8;
 struct Problem {
   std::int64_t r, h, k;
   std::int64_t batch;  // exact up to kLargestExactBatch, else rounded up to a power of two
-  std::int32_t ranks;
+  std::int16_t ranks;
   DType dtype;
   std::uint8_t x_layout, weight_layout, out_layout;
+  bool x_is_scattered, weight_is_scattered;  // no chunk holds two elements of a row, as after a transposition
   bool bias;
   bool one_piece;     // a rank's x fits its slot in the heap
   bool out_overlaps;  // it may share memory with an input
@@ -30,8 +31,12 @@ struct Problem {
   bool padded;  // cuBLASLt gets the sum's length and K rounded up to kPadElements
 };
 
-// x is [B, R, H], or [B, 1, H] in a group; weight is [K, R, H]; bias is [1, 1, K]; out is [B, 1, K]. The packed ones
-// are stand-ins in workspace with rows padded to 16 bytes, for plans that need them; packed_x is always [B, R, H].
+inline bool is_strided(const Problem& problem) {
+  return problem.x_layout == abi::kStrided || problem.weight_layout == abi::kStrided;
+}
+
+// x is [B, R, H], or [B, 1, H] in a group; weight is [K, 1, R * H]; bias is [1, 1, K]; out is [B, 1, K]. The packed
+// ones are stand-ins in workspace with rows padded to 16 bytes, for plans that need them; packed_x is always [B, R, H].
 struct Frame {
   abi::View x, weight, bias, out;
   abi::View packed_x, packed_weight, packed_bias, packed_out;

@@ -16,10 +16,13 @@ struct Tiling {
   }
 };
 
-Tiling choose_tiling(const Problem& problem);
+// The tensor cores take only the 16-bit types.
+Tiling choose_tiling(const Problem& problem, bool tensor_cores);
 
 // One that suits any size.
 Tiling generic_tiling(DType dtype);
+
+std::int64_t blocks_of(const Problem& problem, const Tiling& tiling);
 
 // A step is one 16-byte chunk for each of a warp's lanes along the sum.
 std::int64_t steps_along_sum(const Problem& problem, bool tensor_cores);

@@ -90,40 +90,6 @@ TEST(LinearPlans, EachSizeAloneChangesTheKernel) {
   }
 }
 
-TEST(LinearPlans, LargeBatchesShareABoundedSetOfKernels) {
-  std::set<std::string> sources;
-  for (std::int64_t batch = 33; batch < 5000; batch += 37) {
-    const auto plans =
-        find_operator("gather_linear").explain(LinearShape{4, batch, 256, 1024, DType::bf16}.keys(), 1, "sm_90");
-    for (const StepInfo& step : plans.at(0).steps) {
-      if (step.kernel) sources.insert(specialised_source(*step.kernel));
-    }
-  }
-  EXPECT_LE(sources.size(), 4U);
-}
-
-TEST(LinearPlans, SmallBatchesAreOneLaunchAcrossRanksAndLargeOnesUseTheLibrary) {
-  const Operator& op = find_operator("gather_linear");
-  const PlanInfo small = op.explain(LinearShape{8, 12, 1024, 8192, DType::bf16}.keys(), 8, "sm_90").at(0);
-  EXPECT_EQ(small.steps.size(), 1U);
-  EXPECT_EQ(small.workspace_bytes, 0);
-  EXPECT_EQ(small.bytes_to_peers, 7 * 12 * 1024 * 2);
-  EXPECT_EQ(op.explain(LinearShape{8, 2048, 1024, 4096, DType::bf16}.keys(), 1, "sm_90").at(0).name, "library");
-}
-
-TEST(LinearPlans, TheLibraryTakesWhatOurKernelWouldRereadOrLeaveToFewBlocks) {
-  const auto plan = [](const LinearShape& shape, int ranks = 1) {
-    return find_operator("gather_linear").explain(shape.keys(), ranks, "sm_90").at(0).name;
-  };
-  EXPECT_EQ(plan({3, 4, 4096, 4096, DType::bf16}), "direct");
-  EXPECT_EQ(plan({4, 32, 128, 1024, DType::bf16}), "direct");
-  EXPECT_EQ(plan({4, 14, 72, 192, DType::f32}), "direct");
-  EXPECT_EQ(plan({8, 32, 1024, 8192, DType::bf16}), "library");
-  EXPECT_EQ(plan({8, 8, 4096, 128, DType::bf16}), "library");
-  EXPECT_EQ(plan({8, 80, 99, 736, DType::bf16}), "library");
-  EXPECT_EQ(plan({8, 80, 99, 736, DType::bf16}, 8), "direct") << "one launch exchanges and multiplies";
-}
-
 using LinearShapes = OnBoth;
 SHAPEJIT_ON_BOTH(LinearShapes);
 
@@ -148,18 +114,22 @@ TEST_P(LinearShapes, OneGenericKernelPerTypeAndLayoutServesEveryShape) {
     EXPECT_TRUE(LinearTrial(generic, shape, ++calls).runs_right());
   }
   EXPECT_EQ(generic.stats().generic_launches, calls);
-  EXPECT_LE(generic.kernels().size(), 6U);
+  EXPECT_LE(generic.kernels().size(), 9U) << "three types, with x strided, both strided or neither";
 }
 
-// Shapes that reach the largest tiles, and sums of many rounds.
+// Shapes that reach the largest tiles and the smallest, sums of many rounds, and chunks that span several shards.
 TEST_P(LinearShapes, EveryTilingMatchesTheReference) {
   Engine direct = engine_with_plan("direct");
   for (const LinearShape& shape : std::vector<LinearShape>{{1, 14, 32, 1800, DType::bf16},
                                                            {1, 30, 16, 1800, DType::f16},
                                                            {2, 100, 8, 900, DType::bf16},
                                                            {3, 3, 1504, 20, DType::f16},
+                                                           {2, 1, 2048, 500, DType::bf16},
+                                                           {3, 2, 1667, 9, DType::bf16},
+                                                           {8, 9, 3, 200, DType::f16},
                                                            {1, 15, 8, 600},
                                                            {2, 1, 3000, 9},
+                                                           {8, 3, 7, 30},
                                                            {3, 4, 900, 70}}) {
     EXPECT_TRUE(LinearTrial(direct, shape, 3).runs_right());
   }

@@ -8,7 +8,7 @@ namespace {
 using LinearTensors = OnBoth;
 SHAPEJIT_ON_BOTH(LinearTensors);
 
-constexpr std::array kPlans{"direct", "library", "generic"};
+constexpr std::array kPlans{"direct", "packed", "library", "generic"};
 
 TEST_P(LinearTensors, EveryPlanTakesEveryKindOfView) {
   for (const char* plan : kPlans) {
@@ -22,6 +22,15 @@ TEST_P(LinearTensors, EveryPlanTakesEveryKindOfView) {
       }
       EXPECT_TRUE(LinearTrial(chosen, {3, 37, 5, 7, dtype, false}, 1, {.weight = View::transposed}).runs_right())
           << plan;
+    }
+  }
+}
+
+TEST_P(LinearTensors, EveryPlanTakesAColumnMajorX) {
+  for (const char* plan : kPlans) {
+    Engine chosen = engine_with_plan(plan);
+    for (const LinearShape& shape : std::vector<LinearShape>{{1, 19, 21, 10}, {1, 40, 24, 16, DType::f16}}) {
+      EXPECT_TRUE(LinearTrial(chosen, shape, 1, {.x = View::transposed}).runs_right()) << plan;
     }
   }
 }
