@@ -30,18 +30,19 @@ struct LibraryPrices {
   double weight_byte, uncached_weight_byte;
   double packing_x, packing_weight, packed_weight_byte;
   double unaligned_root_of_depth, unaligned_weight_byte;
+  double odd_term;  // where it cannot even load pairs of elements
 };
 
-constexpr KernelPrices kMma{0.662,   0.184, 0.00414, 0,       7.89e-4, 8.18e-4, 1.73e-4,
-                            0.00175, 0,     5.88e-5, 9.16e-8, 7.75e-8, 0.73,    1.57e-6};
-constexpr KernelPrices kFmaHalf{0.415,   0.349,  0.0515,  0.147,   0.00642, 0.0013, 0,
-                                0.00102, 0.0524, 0.00254, 6.76e-8, 1.04e-7, 0.678,  8.41e-6};
-constexpr KernelPrices kFmaF32{0.541,  0.12,  0.0132,  0.048,   0.00596, 0.00121, 4.81e-4,
-                               5.8e-4, 0.029, 0.00187, 2.33e-8, 1.77e-7, 0.742,   2.95e-6};
-constexpr LibraryPrices kLibraryHalf{1.31,    0.0392, 1.82e-9, 7.11e-7, 6.08e-7, 1.05e-7,
-                                     1.23e-7, 1.04,   0.917,   4.9e-7,  0.0974,  3.48e-7};
-constexpr LibraryPrices kLibraryF32{1.93,    0.0451, 5.37e-8, 2.17e-6, 0,       1.73e-7,
-                                    2.58e-7, 1.44,   0.784,   4.41e-7, 0.00534, 0};
+constexpr KernelPrices kMma{0.599,  0.179, 0.00468, 0,       8.64e-4, 8.48e-4, 1.88e-4,
+                            0.0021, 0,     6.11e-5, 7.92e-8, 5.97e-8, 0.754,   1.98e-6};
+constexpr KernelPrices kFmaHalf{0.299,   0.398, 0.0465,  0.14,    0.00586, 0.00169, 0,
+                                0.00123, 0.094, 0.00338, 5.69e-8, 1.16e-7, 0.654,   8.05e-6};
+constexpr KernelPrices kFmaF32{0.443,   0.0928, 0.0124,  0.0467,  0.00543, 0.00106, 4.91e-4,
+                               7.16e-4, 0.0364, 0.00262, 2.27e-8, 1.98e-7, 0.709,   2.78e-6};
+constexpr LibraryPrices kLibraryHalf{1.3,  0.0435, 1.54e-9, 7.80e-7, 5.45e-7, 9.77e-8, 1.21e-7,
+                                     1.21, 0.876,  4.70e-7, 0.081,   3.15e-7, 3.74e-8};
+constexpr LibraryPrices kLibraryF32{2.09, 0.0577, 5.25e-8, 2.40e-6, 0, 1.55e-7, 2.55e-7,
+                                    1.57, 0.284,  6.94e-7, 0,       0, 8.91e-9};
 
 double real(std::int64_t count) { return static_cast<double>(count); }
 
@@ -107,11 +108,15 @@ double library_time(const Problem& problem) {
                 bytes * (price.weight_byte + (bytes > 1.25 * kCachedBytes ? price.uncached_weight_byte : 0));
   if (!problem.x_is_matrix) time += price.packing_x;
   if (!problem.weight_is_matrix) time += price.packing_weight + bytes * price.packed_weight_byte;
-  const bool unaligned =
-      (depth | problem.k) % kPadElements != 0 ||
+
+  const bool misplaced =
       (problem.x_is_matrix && problem.x_layout == abi::kStrided && !problem.x_is_scattered) ||
       (problem.weight_is_matrix && problem.weight_layout == abi::kStrided && !problem.weight_is_scattered);
-  return time + (unaligned ? root * price.unaligned_root_of_depth + bytes * price.unaligned_weight_byte : 0);
+  if (misplaced || (depth | problem.k) % kPadElements != 0)
+    time += root * price.unaligned_root_of_depth + bytes * price.unaligned_weight_byte;
+  if ((depth | problem.k) % 2 != 0 || (misplaced && depth % kPadElements == 0))
+    time += real(problem.batch) * real(problem.k) * real(depth) * price.odd_term;
+  return time;
 }
 
 // The estimate, except where rules know better.

@@ -47,6 +47,7 @@ TEST(LinearPlans, TheLibraryTakesWhatOurKernelWouldRereadOrLeaveToFewBlocks) {
 
 TEST(LinearPlans, AStridedXIsPackedIfManyBlocksWouldReadIt) {
   EXPECT_EQ(default_plan({3, 56, 416, 518}, {{"x.strides", "46592,832,2"}}).name, "packed");
+  EXPECT_EQ(default_plan({2, 40, 283, 4885, DType::f16}).name, "packed");
   EXPECT_EQ(default_plan({8, 8, 35, 1040, DType::f16}).name, "direct");
 }
 
