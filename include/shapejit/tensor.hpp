@@ -86,12 +86,16 @@ class SHAPEJIT_API Tensor {
   [[nodiscard]] const Dims& strides() const { return strides_; }
   [[nodiscard]] std::int64_t elements() const { return elements_; }
 
+  // In row-major order. The strides of axes of size 0 or 1 do not count.
+  [[nodiscard]] bool is_contiguous() const { return contiguous_; }
+
   // Whether the address ranges of two tensors meet. Interleaved views count, though they share no element.
   [[nodiscard]] bool may_overlap(const Tensor& other) const { return begin_ < other.end_ && other.begin_ < end_; }
 
  private:
   void* data_;
   DType dtype_;
+  bool contiguous_ = true;
   Device device_;
   Dims sizes_;
   Dims strides_;

@@ -102,9 +102,15 @@ Tensor::Tensor(const void* data, DType dtype, const Dims& sizes, const Dims& str
   }
   std::int64_t lowest = 0;
   std::int64_t highest = 0;
-  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+  std::int64_t inner = 1;
+  for (std::size_t axis = sizes.size(); axis-- > 0;) {
     // The stride of an axis that is never stepped along means nothing, and frameworks leave anything there.
-    if (sizes[axis] <= 1) strides_[axis] = 0;
+    if (sizes[axis] <= 1) {
+      strides_[axis] = 0;
+    } else {
+      contiguous_ = contiguous_ && strides[axis] == inner;
+      inner *= sizes[axis];
+    }
     std::int64_t reach = 0;
     if (__builtin_mul_overflow(sizes[axis], strides_[axis], &reach) || reach > kMaxExtent || reach < -kMaxExtent) {
       reject("strides {} of a tensor of sizes {} reach past 2^56 elements", to_string(strides), to_string(sizes));

@@ -11,18 +11,20 @@ struct Named {
   const Tensor& tensor;
 };
 
-[[noreturn]] void reject_address(const char* op, Named argument);
-[[noreturn]] void reject_elsewhere(const char* op, Named argument, Named first);
-[[noreturn]] void reject_unlike(const char* op, Named argument, Named first);
-[[noreturn]] void reject_overlap(const char* op, const char* written, const char* other, const char* or_else = "");
+[[noreturn, gnu::cold]] void reject_address(const char* op, Named argument);
+[[noreturn, gnu::cold]] void reject_elsewhere(const char* op, Named argument, Named first);
+[[noreturn, gnu::cold]] void reject_unlike(const char* op, Named argument, Named first);
+[[noreturn, gnu::cold]] void reject_overlap(const char* op, const char* written, const char* other,
+                                            const char* or_else = "");
 void check_interleaved_matrix(const char* op, Named argument);
 
 // The tensor has an address that its type can be read from.
 inline void check_address(const char* op, Named argument) {
   const Tensor& tensor = argument.tensor;
   const auto address = reinterpret_cast<std::intptr_t>(tensor.data());
-  if ((address == 0 || (address & (size_of(tensor.dtype()) - 1)) != 0) && tensor.elements() != 0)
-    reject_address(op, argument);
+  if (address == 0 || (address & (size_of(tensor.dtype()) - 1)) != 0) [[unlikely]] {
+    if (tensor.elements() != 0) reject_address(op, argument);
+  }
 }
 
 // As above, and it is on the device of `first`.

@@ -37,6 +37,19 @@ TEST(Names, ArchitecturesAndTypesHaveTheirUsualSpellings) {
   EXPECT_THAT(error_of(ErrorKind::argument, [] { parse_dtype("f8"); }), HasSubstr("'f8' is not a type"));
 }
 
+TEST(Tensors, KnowWhetherTheyAreContiguous) {
+  const auto is_contiguous = [](const Dims& sizes, const Dims& strides) {
+    return Tensor(nullptr, DType::f32, sizes, strides, Device::host()).is_contiguous();
+  };
+  EXPECT_TRUE(is_contiguous({}, {}));
+  EXPECT_TRUE(is_contiguous({2, 3, 4}, {12, 4, 1}));
+  EXPECT_TRUE(is_contiguous({2, 1, 4}, {4, 99, 1}));
+  EXPECT_FALSE(is_contiguous({2, 3, 4}, {15, 5, 1}));
+  EXPECT_FALSE(is_contiguous({3, 4}, {1, 3}));
+  EXPECT_FALSE(is_contiguous({3, 4}, {0, 1}));
+  EXPECT_FALSE(is_contiguous({4}, {-1}));
+}
+
 TEST(Tensors, ImpossibleSizesAreRefused) {
   const auto error_with = [](const Dims& sizes, const Dims& strides) {
     return error_of(ErrorKind::argument, [&] { Tensor(nullptr, DType::f32, sizes, strides, Device::host()); });

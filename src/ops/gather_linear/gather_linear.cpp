@@ -7,7 +7,7 @@
 
 namespace shapejit {
 
-[[gnu::hot]] void gather_linear(Engine& engine, const GatherLinear& call, Stream stream) {
+[[gnu::flatten, gnu::hot]] void gather_linear(Engine& engine, const GatherLinear& call, Stream stream) {
   using namespace detail;
   as_collective(call.group, stream, [&] {
     linear::Team team;

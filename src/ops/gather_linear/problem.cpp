@@ -51,23 +51,21 @@ void check_tensors(const GatherLinear& call) {
   check_like(kName, {"weight", call.weight}, x);
   if (call.bias) check_like(kName, {"bias", *call.bias}, x);
   check_like(kName, {"out", call.out}, x);
-  check_writable_matrix(kName, {"out", call.out});
 }
 
 constexpr std::int64_t kChunkBytes = 16;
 
-void fill_frame(Frame& frame, const GatherLinear& call, const Team& team, const Sizes& sizes) {
+struct Strides {
+  std::int64_t x_shard, x_row, x_column, weight_row, weight_column, bias, out_row, out_column;
+};
+
+void fill_frame(Frame& frame, const GatherLinear& call, const Team& team, const Sizes& sizes, const Strides& strides) {
   const auto [r, b, h, k] = sizes;
-  const Dims& x = call.x.strides();
-  const Dims& weight = call.weight.strides();
-  const Dims& out = call.out.strides();
-  frame.x = team.grouped ? make_view(call.x.data(), {b, 1, h}, {x[0], 0, x[1]})
-                         : make_view(call.x.data(), {b, r, h}, {x[1], x[0], x[2]});
-  frame.weight = make_view(call.weight.data(), {k, 1, r * h}, {weight[0], 0, weight[1]});
-  frame.bias =
-      make_view(call.bias ? call.bias->data() : nullptr, {1, 1, k}, {0, 0, call.bias ? call.bias->strides()[0] : 1});
-  frame.out = make_view(call.out.data(), {b, 1, k}, {out[0], 0, out[1]});
-  const std::int64_t in_chunk = kChunkBytes / size_of(call.x.dtype());
+  frame.x = make_view(call.x.data(), {b, team.grouped ? 1 : r, h}, {strides.x_row, strides.x_shard, strides.x_column});
+  frame.weight = make_view(call.weight.data(), {k, 1, r * h}, {strides.weight_row, 0, strides.weight_column});
+  frame.bias = make_view(call.bias ? call.bias->data() : nullptr, {1, 1, k}, {0, 0, strides.bias});
+  frame.out = make_view(call.out.data(), {b, 1, k}, {strides.out_row, 0, strides.out_column});
+  const std::int64_t in_chunk = call.x.dtype() == DType::f32 ? kChunkBytes / 4 : kChunkBytes / 2;
   const auto packed = [in_chunk](std::int64_t rows, std::int64_t shards, std::int64_t width) {
     return abi::View{nullptr, {rows, shards, width}, {(shards * width + in_chunk - 1) & -in_chunk, width, 1}};
   };
@@ -125,13 +123,8 @@ std::int64_t alignment_of(const abi::View& matrix) {
   if (!whole_k || reinterpret_cast<std::intptr_t>(frame.bias.data) % kChunkBytes != 0) problem.bias_is_vector = false;
 }
 
-}  // namespace
-
-[[gnu::flatten, gnu::hot]] Problem make_problem(const GatherLinear& call, const Team& team, Frame& frame) {
-  const Sizes sizes = check_sizes(call, team);
-  check_tensors(call);
-  fill_frame(frame, call, team, sizes);
-
+Problem describe(const GatherLinear& call, const Team& team, const Sizes& sizes, const Strides& strides, Frame& frame) {
+  fill_frame(frame, call, team, sizes, strides);
   const DType dtype = call.x.dtype();
   const auto layout = [dtype](const abi::View& view) { return static_cast<std::uint8_t>(layout_of(view, dtype)); };
   const auto is_scattered = [dtype](const abi::View& view) {
@@ -161,6 +154,46 @@ std::int64_t alignment_of(const abi::View& matrix) {
                   .padded = false};
   if (sizes.b > 2 * kLargestExactBatch && dtype != DType::f32) pad_if_worthwhile(problem, frame);
   return problem;
+}
+
+[[gnu::flatten, gnu::noinline]] Problem describe_views(const GatherLinear& call, const Team& team, Sizes sizes,
+                                                       Frame& frame) {
+  check_writable_matrix(kName, {"out", call.out});
+  const Dims& x = call.x.strides();
+  const Dims& weight = call.weight.strides();
+  const Dims& out = call.out.strides();
+  return describe(call, team, sizes,
+                  {.x_shard = team.grouped ? 0 : x[0],
+                   .x_row = x[x.size() - 2],
+                   .x_column = x[x.size() - 1],
+                   .weight_row = weight[0],
+                   .weight_column = weight[1],
+                   .bias = call.bias ? call.bias->strides()[0] : 1,
+                   .out_row = out[0],
+                   .out_column = out[1]},
+                  frame);
+}
+
+}  // namespace
+
+[[gnu::flatten, gnu::hot]] Problem make_problem(const GatherLinear& call, const Team& team, Frame& frame) {
+  const Sizes sizes = check_sizes(call, team);
+  check_tensors(call);
+  const auto [r, b, h, k] = sizes;
+  if (!call.x.is_contiguous() || !call.weight.is_contiguous() || !call.out.is_contiguous() ||
+      (call.bias && !call.bias->is_contiguous()) || r < 1 || b < 1 || h < 2 || k < 2) [[unlikely]]
+    return describe_views(call, team, sizes, frame);
+  // The usual call. With the strides known, most of the work folds away.
+  return describe(call, team, sizes,
+                  {.x_shard = b * h,
+                   .x_row = h,
+                   .x_column = 1,
+                   .weight_row = r * h,
+                   .weight_column = 1,
+                   .bias = 1,
+                   .out_row = k,
+                   .out_column = 1},
+                  frame);
 }
 
 }  // namespace shapejit::detail::linear
