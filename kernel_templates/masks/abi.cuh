@@ -23,6 +23,9 @@ inline constexpr u32 kAreaGroup = 32;
 // Beyond so many masks, sifting those that all overlap would take too long.
 inline constexpr u32 kMostSifted = 128;
 
+// A warp that sifts copies so many steps at once.
+inline constexpr int kSiftedSteps = 3;
+
 // Which masks are copied to the output while they are packed.
 inline constexpr int kCopyNone = 0;
 inline constexpr int kCopyAll = 1;

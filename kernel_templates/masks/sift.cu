@@ -10,7 +10,7 @@
 
 using namespace shapejit;
 
-constexpr int kStepsAtOnce = kWidth == 1 ? 1 : 3;
+constexpr int kStepsAtOnce = kWidth == 1 ? 1 : kSiftedSteps;
 
 struct Part {
   u32 mask, first_step, end_step;

@@ -47,8 +47,11 @@ Operand operand_of(const Stack& stack) {
 }
 
 std::int64_t sift_blocks(const Stack& stack) {
-  const std::int64_t parts = std::min(
-      {kSiftBlocks / std::max<std::int64_t>(stack.count, 1), kMostSiftParts, pieces(stack.pixels, kSegmentPixels)});
+  const std::int64_t count = std::max<std::int64_t>(stack.count, 1);
+  const std::int64_t to_fill_gpu = std::min(kSiftBlocks / count, pieces(stack.pixels, kSegmentPixels));
+  const std::int64_t to_copy_at_once =
+      std::min(2 * kSiftBlocks / count, pieces(stack.pixels, kSiftedSteps * kSegmentPixels));
+  const std::int64_t parts = std::min(std::max(to_fill_gpu, to_copy_at_once), kMostSiftParts);
   return stack.count * parts;
 }
 
