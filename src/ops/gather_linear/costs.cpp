@@ -143,7 +143,7 @@ std::vector<Choice> ranked_choices(const Problem& problem) {
   if (problem.ranks == 1 && problem.x_layout == abi::kStrided) choices.push_back(best_tiling(problem, Method::packed));
   if (std::max({problem.batch, problem.r * problem.h, problem.k}) <= 0x7fffffff)
     choices.push_back({Method::library, {}, library_rank(problem, direct.tiling)});
-  std::ranges::stable_sort(choices, {}, &Choice::microseconds);
+  std::ranges::sort(choices, {}, [](const Choice& each) { return std::pair(each.microseconds, each.method); });
   return choices;
 }
 
