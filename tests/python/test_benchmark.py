@@ -155,12 +155,7 @@ def test_each_table_stands_once():
     assert sorted(match[2] for match in markdown.MARKED.finditer(text)) == sorted(tables.BLOCKS)
 
 
-UNMEASURED = pytest.mark.xfail(strict=True, reason="no stored card has the section")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[UNMEASURED] * (name == "stalls")) for name in tables.BLOCKS]
-)
+@pytest.mark.parametrize("name", tables.BLOCKS)
 def test_each_table_has_been_measured(name):
     assert tables.NOT_MEASURED not in tables.BLOCKS[name](results.stored_cards())
 
