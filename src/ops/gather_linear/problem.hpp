@@ -11,7 +11,6 @@ namespace shapejit::detail::linear {
 // Larger batches change from call to call, so their kernels take the batch at launch.
 inline constexpr std::int64_t kLargestExactBatch = 32;
 
-inline constexpr std::int64_t kChunkBytes = 16;
 inline constexpr std::int64_t kPadElements = 8;
 
 // All that changes the plan.
