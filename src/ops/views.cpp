@@ -28,7 +28,7 @@ std::int64_t distance_in(const std::string& key, std::string word) {
 void add_view(Shape& shape, Named named) {
   const Tensor& tensor = named.tensor;
   const std::string name = named.name;
-  if (tensor.strides() != Tensor(nullptr, tensor.dtype(), tensor.sizes(), tensor.device()).strides()) {
+  if (!tensor.is_contiguous()) {
     std::string& strides = shape[name + ".strides"];
     for (const std::int64_t stride : tensor.strides()) strides += text("{}{}", strides.empty() ? "" : ",", stride);
   }
