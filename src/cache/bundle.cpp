@@ -66,8 +66,7 @@ Bundle::Bundle(const std::string& folder, const std::string& own_release) {
 }
 
 void Bundle::warn_once(const EntryName& name, const std::string& flaw) {
-  const std::lock_guard lock(mutex_);
-  if (!warned_.insert(name.key).second) return;
+  if (!warned_.add(name.key)) return;
   log_warning(text("{0} for {1} in the bundle {2} is {3}; `shapejit precompile {2}` rebuilds it", name.label, name.arch,
                    shell_word(root_), flaw));
 }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cache/entry.hpp"
-#include "core/leaf_mutex.hpp"
+#include "core/recent_keys.hpp"
 
 namespace shapejit::detail {
 
@@ -43,8 +43,7 @@ class Bundle {
   std::filesystem::path root_;
   std::string release_;
   std::set<std::pair<std::string, std::string>> labels_;  // with their architectures; only of another release
-  LeafMutex mutex_;
-  std::set<std::string> warned_;
+  RecentKeys warned_;
 };
 
 }  // namespace shapejit::detail

@@ -58,14 +58,9 @@ DeviceInfo Engine::device_info(std::optional<Device> device) const {
 }
 
 Stats Engine::stats() const {
-  const std::vector<KernelRecord> records = kernels();
-  const auto from = [&](Origin origin) {
-    return static_cast<std::uint64_t>(std::ranges::count(records, origin, &KernelRecord::origin));
-  };
-  return {.compiles = from(Origin::compiled),
-          .disk_hits = from(Origin::disk),
-          .generic_launches = state_->generic_launches,
-          .bundle_hits = from(Origin::bundle)};
+  Stats stats = state_->resources().store.stats();
+  stats.generic_launches = state_->generic_launches;
+  return stats;
 }
 
 std::vector<KernelRecord> Engine::kernels() const { return state_->resources().store.records(); }

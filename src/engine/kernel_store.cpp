@@ -80,19 +80,26 @@ Stored KernelStore::remember(const Program& program, StoredKernel&& kernel) {
   log_info(text("{} for {}: {} in {:.1f} ms", program.label, record.arch,
                 kVerbs.at(static_cast<std::size_t>(record.origin)), record.milliseconds));
   const std::lock_guard lock(mutex_);
-  const auto [at, first] = numbers_.try_emplace(program.key, kernels_.size());
-  if (first) kernels_.emplace_back();
-  // Another thread may have read the entry that this compile wrote.
-  if (first || record.origin == Origin::compiled)
-    kernels_[at->second] = std::make_shared<const StoredKernel>(std::move(kernel));
-  return kernels_[at->second];
+  std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<const StoredKernel>& slot = held_[program.key];
+  Stored held = slot.lock();
+  if (held && record.origin != Origin::compiled) return held;
+  history_.add(record);
+  // Another thread has read the entry that this compile wrote.
+  if (held && held->record.origin == Origin::disk) history_.take_back(Origin::disk);
+  held = std::make_shared<const StoredKernel>(std::move(kernel));
+  slot = held;
+  return held;
+}
+
+Stored KernelStore::in_memory(const Program& program) const {
+  const std::lock_guard lock(mutex_);
+  const auto at = held_.find(program.key);
+  return at == held_.end() ? nullptr : at->second.lock();
 }
 
 Stored KernelStore::find(const Program& program) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto at = numbers_.find(program.key); at != numbers_.end()) return kernels_[at->second];
-  }
+  if (Stored held = in_memory(program)) return held;
   auto found = read(program);
   return found ? remember(program, std::move(*found)) : nullptr;
 }
@@ -100,7 +107,10 @@ Stored KernelStore::find(const Program& program) {
 Stored KernelStore::get(const Program& program) {
   if (Stored found = find(program)) return found;
   const workers::Compiling compiling;
-  return compiles_.get(program.key, [&] { return remember(program, compile(program)); });
+  return compiles_.get(program.key, [&] {
+    Stored held = in_memory(program);  // another thread's compile may just have ended
+    return held ? held : remember(program, compile(program));
+  });
 }
 
 std::shared_ptr<const Build> KernelStore::get_later(Program program) {
@@ -120,11 +130,7 @@ std::shared_ptr<const Build> KernelStore::get_later(Program program) {
 }
 
 void KernelStore::stock_later(const std::string& batch, std::function<std::vector<Program>()> programs) {
-  if (!debug_dir_.empty()) return;
-  {
-    const std::lock_guard lock(mutex_);
-    if (!batches_.insert(batch).second) return;
-  }
+  if (!debug_dir_.empty() || !batches_.add(batch)) return;
   // A job for each, so that an exit waits for one compile at most.
   const auto stock = [this](const Program& program) {
     try {
@@ -138,7 +144,7 @@ void KernelStore::stock_later(const std::string& batch, std::function<std::vecto
   });
 }
 
-// This process keeps the old binary, so that its results do not change under it.
+// What this process has loaded stays, so that its results do not change under it.
 void KernelStore::renew_later(const Program& program) {
   workers::submit(this, [this, program] {
     try {
@@ -156,10 +162,12 @@ void KernelStore::wait_for_background() const { workers::wait_for(this); }
 
 std::vector<KernelRecord> KernelStore::records() const {
   const std::lock_guard lock(mutex_);
-  std::vector<KernelRecord> all;
-  all.reserve(kernels_.size());
-  for (const Stored& kernel : kernels_) all.push_back(kernel->record);
-  return all;
+  return history_.records();
+}
+
+Stats KernelStore::stats() const {
+  const std::lock_guard lock(mutex_);
+  return history_.stats();
 }
 
 }  // namespace shapejit::detail

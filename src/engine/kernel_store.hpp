@@ -1,15 +1,18 @@
-// Finds a program's binary in memory, in a bundle or in the cache, and only then compiles it.
+// Finds a program's binary in memory, in a bundle or in the cache, and only then compiles it. A binary stays in memory
+// only while a caller or a Build holds it.
 #pragma once
 
 #include <atomic>
 #include <deque>
+#include <map>
 #include <memory>
-#include <set>
 #include <vector>
 
 #include "cache/bundle.hpp"
 #include "cache/disk_cache.hpp"
 #include "core/leaf_mutex.hpp"
+#include "core/recent_keys.hpp"
+#include "engine/kernel_history.hpp"
 #include "engine/once_map.hpp"
 #include "jit/program.hpp"
 #include "shapejit/engine.hpp"
@@ -50,16 +53,18 @@ class KernelStore {
   Stored get(const Program& program);
   std::shared_ptr<const Build> get_later(Program program);
 
-  // Puts programs in the cache in the background, without keeping them. Does nothing for a `batch` that it has had.
+  // Puts programs in the cache in the background, without keeping them. Does nothing for a recent `batch`.
   void stock_later(const std::string& batch, std::function<std::vector<Program>()> programs);
 
   void wait_for_background() const;
 
-  [[nodiscard]] std::vector<KernelRecord> records() const;
+  [[nodiscard]] std::vector<KernelRecord> records() const;  // of the latest kernels, in order of first use
+  [[nodiscard]] Stats stats() const;                        // of every compile and read
   DiskCache& disk() { return disk_; }
   [[nodiscard]] const std::deque<Bundle>& bundles() const { return bundles_; }
 
  private:
+  [[nodiscard]] Stored in_memory(const Program& program) const;
   std::optional<StoredKernel> read(const Program& program);
   StoredKernel compile(const Program& program);
   Stored remember(const Program& program, StoredKernel&& kernel);
@@ -69,11 +74,11 @@ class KernelStore {
   DiskCache disk_;
   std::string debug_dir_;  // unless it is empty, no kernel is read from or written to the two above
   bool may_compile_;
-  OnceMap<Stored> compiles_;
+  OnceMap<Stored, false> compiles_;
   mutable LeafMutex mutex_;
-  std::map<std::string, std::size_t> numbers_;  // by key
-  std::vector<Stored> kernels_;                 // in order of first use
-  std::set<std::string> batches_;
+  std::map<std::string, std::weak_ptr<const StoredKernel>> held_;  // by key
+  KernelHistory history_;
+  RecentKeys batches_;
 };
 
 }  // namespace shapejit::detail

@@ -11,8 +11,8 @@
 namespace shapejit::detail {
 
 // Of the threads that ask for one key, one makes the value and the rest wait for it; other keys are not held up. A
-// failure reaches those that wait, and is then forgotten.
-template <class Value>
+// failure reaches those that wait, and is then forgotten. So is a value, unless `kKeeps`.
+template <class Value, bool kKeeps = true>
 class OnceMap {
  public:
   template <class Make>
@@ -30,6 +30,7 @@ class OnceMap {
         promise.set_value(make());
         const std::lock_guard again(mutex_);
         entry.made = true;
+        if (!kKeeps) entries_.erase(key);
       } catch (...) {
         promise.set_exception(std::current_exception());
         lock.lock();
