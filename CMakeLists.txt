@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(shapejit VERSION 0.1.0 DESCRIPTION "Shape-specialised CUDA kernels" LANGUAGES CXX)
+project(shapejit VERSION 0.2.0 DESCRIPTION "Shape-specialised CUDA kernels" LANGUAGES CXX)
 
 option(SHAPEJIT_TOOL "Build the shapejit command" ${PROJECT_IS_TOP_LEVEL})
 option(SHAPEJIT_PYTHON "Build the Python package into <build>/python" OFF)
@@ -90,7 +90,7 @@ if(SKBUILD) # for the command
 else()
   set(package "${CMAKE_INSTALL_LIBDIR}/cmake/shapejit")
   include(CMakePackageConfigHelpers)
-  write_basic_package_version_file(shapejit-config-version.cmake COMPATIBILITY SameMinorVersion)
+  write_basic_package_version_file(shapejit-config-version.cmake COMPATIBILITY SameMajorVersion)
   install(TARGETS shapejit EXPORT shapejit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(DIRECTORY include/shapejit TYPE INCLUDE)
   install(EXPORT shapejit FILE shapejit-config.cmake NAMESPACE shapejit:: DESTINATION "${package}")

@@ -26,7 +26,7 @@ struct Stats {
   std::uint64_t bundle_hits = 0;
 };
 
-// The candidate that now serves a problem that an engine has met.
+// The candidate that now serves a problem that an engine has met, and still keeps a plan for.
 struct PlanRecord {
   std::string op;
   std::string plan;
@@ -63,7 +63,8 @@ class SHAPEJIT_API Engine {
   // Waits until nothing compiles in the background. Each shape's next calls then load its exact plan.
   void wait_for_compiles() const;
 
-  // Waits for `stream`, then throws any fault that the device found in calls there.
+  // Waits for `stream`, then throws any fault that the device found in calls there. A thread that has calls of its
+  // own to hear about leaves other running threads' faults to them.
   void check(Stream stream = nullptr, std::optional<Device> device = {});
 
   // Whether `stream` is capturing a graph, and so cannot be waited for.

@@ -72,7 +72,7 @@ class SHAPEJIT_API Group {
   // For a kernel of your own that waits for peers. Throws over NCCL.
   [[nodiscard]] Peers peers() const;
 
-  // Launches such a kernel. Every rank uses the same grid, of at most max_blocks().
+  // Launches such a kernel. Every rank uses the same grid, of at most max_blocks(). If it throws, it has refused.
   template <class AnyKernel, class... Arguments>
   void launch(const AnyKernel& kernel, const Launch& where, const Arguments&... arguments) {
     launch_in_step(where, [&] { kernel(where, arguments...); });
@@ -88,6 +88,7 @@ class SHAPEJIT_API Group {
 
   // Throws if the group has failed, without waiting. A failed group stays failed.
   void check() const;
+  [[nodiscard]] bool failed() const;
 
   [[nodiscard]] detail::GroupState& state() const { return *state_; }
 

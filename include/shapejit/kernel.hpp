@@ -105,7 +105,7 @@ class SHAPEJIT_API LoadedKernel {
   // How many blocks of this size a multiprocessor holds at once.
   [[nodiscard]] int occupancy(int threads, std::size_t shared_bytes = 0) const;
 
-  // The CUfunction; null in the emulator.
+  // The CUfunction, which then stays loaded as long as the engine; null in the emulator.
   [[nodiscard]] void* native_handle() const;
 
   [[nodiscard]] std::span<const std::uint32_t> parameter_codes() const;

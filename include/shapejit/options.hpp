@@ -55,6 +55,13 @@ struct Options {
   std::optional<Transport> transport{};        // SHAPEJIT_TRANSPORT; auto
   // SHAPEJIT_DEBUG_DIR; none. Compiles every kernel with line information and keeps its source here, not in the cache
   std::optional<std::string> debug_dir{};
+
+  // SHAPEJIT_LOADED_LIMIT; 1024. The most plans that a context keeps, and the most kernels that nothing else holds
+  std::optional<std::size_t> loaded_limit{};
+
+  // Asked every 50 ms by a thread that waits for its peers. If it says yes, the groups that it waits on fail at once.
+  // It must not throw.
+  std::function<bool()> interrupted{};
 };
 
 // Reads "1500000", "512M", "1.5 GiB" and the like. Every unit is a power of 1024.

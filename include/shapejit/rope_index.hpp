@@ -53,10 +53,11 @@ struct RopeIndex {
   std::optional<Tensor> token_types{};  // [B, S], integer: 1 image, 2 video, else text; needs by_token_type
   Tensor positions;                     // [3, B, S], i64
   Tensor deltas;                        // [B, 1], i64
+  bool check = false;                   // wait for the stream, unless it captures, and throw for a malformed block
 };
 
-// Queues the three-axis position ids of Qwen's vision-language models. It does not wait: Engine::check, or the next
-// call on the stream, throws for the first malformed block, and the outputs are then of no use.
+// Queues the three-axis position ids of Qwen's vision-language models. Without `check` it does not wait: Engine::check,
+// or this thread's next call on the stream, throws for the first malformed block, and the outputs are then of no use.
 SHAPEJIT_API void rope_index(Engine& engine, const RopeIndex& call, Stream stream = nullptr);
 
 }  // namespace shapejit

@@ -27,15 +27,16 @@ void on_stream_of(const Operands& operands, Device device, Work work) {
   Engine& target = engine();
   const Library* library = operands.library();
   const Stream stream = current_stream(device);
-  const nb::gil_scoped_release released;
-  if (library == nullptr || !library->immutable) return work(target, stream);
-  try {
-    work(target, stream);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::argument) target.check(stream, device);  // some kernels may be under way
-    throw;
-  }
-  target.check(stream, device);
+  without_gil([&] {
+    if (library == nullptr || !library->immutable) return work(target, stream);
+    try {
+      work(target, stream);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::argument) target.check(stream, device);  // some kernels may be under way
+      throw;
+    }
+    target.check(stream, device);
+  });
 }
 
 template <class Call>

@@ -28,12 +28,15 @@ GroupOptions group_options(std::optional<int> device, std::optional<std::size_t>
 
 // A group's end waits for its kernels, and for NCCL.
 std::shared_ptr<Group> for_python(Group group) {
-  return {new Group(std::move(group)), [](const Group* ended) { without_gil([ended] { delete ended; }); }};
+  return {new Group(std::move(group)), [](const Group* ended) {
+            const WithoutGil released;
+            delete ended;
+          }};
 }
 
 std::shared_ptr<Group> join(int rank, int size, const nb::callable& all_gather, const GroupOptions& options) {
   const AllGather collective = [&](std::span<const std::byte> mine, std::span<std::byte> all) {
-    const nb::gil_scoped_acquire held;
+    const WithGil held;
     const auto gathered = nb::cast<nb::bytes>(all_gather(nb::bytes(mine.data(), mine.size())));
     if (gathered.size() != all.size())
       throw Error(ErrorKind::peer,
@@ -75,6 +78,7 @@ void define_group(nb::module_& module) {
       .def_prop_ro("transport", [](const Group& group) { return to_string(group.transport()); })
       .def_prop_ro("transport_reason", &Group::transport_reason)
       .def_prop_ro("max_blocks", &Group::max_blocks)
+      .def_prop_ro("failed", &Group::failed)
       .def("refuse", &refuse)
       .def("barrier", [](Group& group) {
         read_for(&group, [] {

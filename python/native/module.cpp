@@ -31,13 +31,18 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const nb::object type =
         nb::module_::import_("shapejit._errors").attr(error.kind() == ErrorKind::argument ? "ArgumentError" : "Error");
-    PyErr_Format(type.ptr(), "%s", error.what());
+    const bool group_is_lost = std::string_view(error.what()).ends_with("make a new group on every rank");
+    PyErr_Format(type.ptr(), "%s%s", error.what(),
+                 group_is_lost ? ". For a torch.distributed group call shapejit.Group(process_group), which then also "
+                                 "serves the calls that pass process_group"
+                               : "");
   }
 }
 
 void define(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  prepare_for_exit();
   module.attr("version") = version();
 
   define_group(module);
@@ -59,7 +64,7 @@ void define(nb::module_& module) {
 }  // namespace
 
 Engine& engine() {
-  static auto* const instance = new Engine({.allocator = allocate_workspace});
+  static auto* const instance = new Engine({.allocator = allocate_workspace, .interrupted = interrupted});
   return *instance;
 }
 

@@ -132,11 +132,9 @@ nb::tuple call_rope_index(nb::handle input_ids, nb::handle image_grids, nb::hand
                        .convention = convention_of(convention),
                        .token_types = operands.read_if_given(token_types, "token_types"),
                        .positions = positions.view,
-                       .deltas = deltas.view};
-  on_stream_of(operands, ids.device(), [&](Engine& target, Stream stream) {
-    rope_index(target, call, stream);
-    if (check && !target.capturing(stream, ids.device())) target.check(stream, ids.device());
-  });
+                       .deltas = deltas.view,
+                       .check = check};
+  queue(rope_index, call, operands, ids, nullptr);
   return nb::make_tuple(operands.result(positions.object), operands.result(deltas.object));
 }
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <deque>
+#include <set>
 
 #include "binding.hpp"
 #include "kernel_arguments.hpp"
@@ -57,6 +58,17 @@ Number count_of(nb::handle given, Subject subject) {
   return count;
 }
 
+// Those among a launch's arguments, wherever they stand: a launch that is wrong cannot be read by its parameters.
+void refuse_groups_in(const nb::tuple& values) {
+  std::set<Group*> groups;
+  for (const nb::handle value : values) {
+    Group* group = nullptr;
+    if (nb::try_cast(nb::getattr(value, "_native", nb::none()), group) && group != nullptr &&
+        groups.insert(group).second)
+      refuse(*group);
+  }
+}
+
 // Loaded on each device that it is launched on. The GIL guards the list of those.
 class Template {
  public:
@@ -66,26 +78,33 @@ class Template {
   }
 
   nb::object launch(const nb::tuple& values, nb::handle grid, nb::handle block, nb::handle shared_bytes,
-                    nb::handle cluster, bool dependent, bool strided) {
-    Launch where{.grid = extent_of(grid, {name(), "grid"}),
-                 .block = extent_of(block, {name(), "block"}),
-                 .shared_bytes = count_of<std::size_t>(shared_bytes, {name(), "shared_bytes"}),
-                 .cluster = extent_of(cluster, {name(), "cluster"}),
-                 .dependent = dependent};
-    refuse_fx_trace(name());
-    KernelArguments arguments(name(), parameters_, values, strided);
-    if (arguments.operands().library() == nullptr) refuse_jit_trace(name());  // bare addresses may be tensors'
-    Group* group = arguments.group();
-    const Device device = arguments.device().value_or(group != nullptr ? group->device() : home_);
-    if (group != nullptr && group->device() != device)
-      Subject{name(), "the group"}.reject("is on " + to_string(group->device()) + ", but the arrays are on " +
-                                          to_string(device));
-    const UntypedKernel& kernel = on(device);
-    on_stream_of(arguments.operands(), device, [&](Engine& /*engine*/, Stream stream) {
-      where.stream = stream;
-      group != nullptr ? group->launch(kernel, where, arguments.addresses()) : kernel(where, arguments.addresses());
-    });
-    return arguments.results();
+                    nb::handle cluster, nb::handle dependent, nb::handle strided) {
+    bool group_knows = false;
+    try {
+      Launch where{.grid = extent_of(grid, {name(), "grid"}),
+                   .block = extent_of(block, {name(), "block"}),
+                   .shared_bytes = count_of<std::size_t>(shared_bytes, {name(), "shared_bytes"}),
+                   .cluster = extent_of(cluster, {name(), "cluster"}),
+                   .dependent = static_cast<bool>(nb::bool_(dependent))};
+      refuse_fx_trace(name());
+      KernelArguments arguments(name(), parameters_, values, static_cast<bool>(nb::bool_(strided)));
+      if (arguments.operands().library() == nullptr) refuse_jit_trace(name());  // bare addresses may be tensors'
+      Group* group = arguments.group();
+      const Device device = arguments.device().value_or(group != nullptr ? group->device() : home_);
+      if (group != nullptr && group->device() != device)
+        Subject{name(), "the group"}.reject("is on " + to_string(group->device()) + ", but the arrays are on " +
+                                            to_string(device));
+      const UntypedKernel& kernel = on(device);
+      on_stream_of(arguments.operands(), device, [&](Engine& /*engine*/, Stream stream) {
+        where.stream = stream;
+        group_knows = true;
+        group != nullptr ? group->launch(kernel, where, arguments.addresses()) : kernel(where, arguments.addresses());
+      });
+      return arguments.results();
+    } catch (const std::exception&) {
+      if (!group_knows) refuse_groups_in(values);
+      throw;
+    }
   }
 
   int occupancy(nb::handle threads, nb::handle shared_bytes) {
@@ -114,16 +133,19 @@ class Template {
 };
 
 Template compile_template(std::string source, std::string entry, const std::vector<GivenConstant>& constants,
-                          std::string name, std::map<std::string, std::string> headers,
-                          std::vector<std::string> include_paths, std::vector<std::string> options, bool arch_specific,
-                          std::optional<int> device) {
+                          std::string name, std::map<std::string, std::string> headers, const nb::list& include_paths,
+                          std::vector<std::string> options, bool arch_specific, std::optional<int> device) {
   KernelSpec spec{.source = std::move(source),
                   .entry = std::move(entry),
                   .name = std::move(name),
                   .headers = std::move(headers),
-                  .include_paths = std::move(include_paths),
+                  .include_paths = {},
                   .options = std::move(options),
                   .arch_specific = arch_specific};
+  for (const nb::handle path : include_paths) {
+    const auto bytes = nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(path));
+    spec.include_paths.emplace_back(bytes.c_str(), bytes.size());
+  }
   for (const auto& [constant, letter, value] : constants)
     spec.constants.push_back({constant, constant_value(letter, value)});
   const Engine& target = engine();

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from shapejit import _native
 from shapejit._errors import ArgumentError, Error
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
+
+_Value = TypeVar("_Value")
 
 
 def check_process_group(group: object) -> None:
@@ -29,19 +31,35 @@ def join(process_group: ProcessGroup | None, device: int | None, options: _nativ
         raise ArgumentError("Group: torch.distributed is not initialised; call init_process_group first")
     if process_group is not None:
         check_process_group(process_group)
-    on_gpu = not _native.emulates() and torch.cuda.is_available()
-    if on_gpu and torch.cuda.is_current_stream_capturing():
+    if _on_gpu() and torch.cuda.is_current_stream_capturing():
         raise Error("Group: a group cannot be made during graph capture; make it, or use it once, beforehand")
-    size = dist.get_world_size(process_group)
+    rank, size = dist.get_rank(process_group), dist.get_world_size(process_group)
+    return _native.Group.join(rank, size, lambda mine: b"".join(_all_gather(mine, process_group, device)), options)
 
-    def all_gather(mine: bytes) -> bytes:
-        gathered = [b""] * size
-        try:
+
+def resolved(process_group: ProcessGroup | None) -> object:
+    return sys.modules["torch.distributed"].group.WORLD if process_group is None else process_group
+
+
+def on_any_rank(condition: bool, process_group: ProcessGroup | None, device: int | None) -> bool:
+    return any(_all_gather(condition, process_group, device))
+
+
+def _on_gpu() -> bool:
+    import torch
+
+    return not _native.emulates() and torch.cuda.is_available()
+
+
+def _all_gather(mine: _Value, process_group: ProcessGroup | None, device: int | None) -> list[_Value]:
+    import torch
+    import torch.distributed as dist
+
+    gathered = [mine] * dist.get_world_size(process_group)
+    try:
+        # NCCL's collectives run on the current device.
+        with torch.cuda.device(device) if _on_gpu() and device is not None else contextlib.nullcontext():
             dist.all_gather_object(gathered, mine, group=process_group)
-        except RuntimeError as error:
-            raise Error(f"Group: torch.distributed's all-gather failed: {error}") from error
-        return b"".join(gathered)
-
-    # NCCL's collectives run on the current device.
-    with torch.cuda.device(device) if on_gpu and device is not None else contextlib.nullcontext():
-        return _native.Group.join(dist.get_rank(process_group), size, all_gather, options)
+    except RuntimeError as error:
+        raise Error(f"Group: torch.distributed's all-gather failed: {error}") from error
+    return gathered

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from shapejit import _native
-from shapejit._distributed import check_process_group, join
+from shapejit._distributed import check_process_group, join, on_any_rank, resolved
 from shapejit._errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -43,9 +43,16 @@ class Group:
         `device` is by default the current one. Calls larger than `heap_bytes` pass through it in pieces. `timeout` is
         in seconds, by default SHAPEJIT_TIMEOUT. `transport` is "auto", "ipc" or "nccl", by default SHAPEJIT_TRANSPORT.
         `shared_bytes` are each rank's, for your own kernels.
+
+        Calls that pass `process_group` itself use a group made for it. If that has failed, this one takes its place.
         """
         index = _index_of(device)
         self._adopt(join(process_group, index, _options(index, heap_bytes, timeout, transport, shared_bytes)))
+        key = resolved(process_group)
+        made_before = _of_process_group.get(key)
+        # A rank that was not waiting may not have heard of the failure.
+        if made_before and on_any_rank(made_before[-1]._native.failed, process_group, index):
+            made_before.append(self)
 
     def _adopt(self, native: _native.Group) -> None:
         self._native = native
@@ -136,12 +143,27 @@ class Group:
         """Make the current stream wait until every rank's has come this far."""
         self._native.barrier()
 
+    def __copy__(self) -> Group:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Group:
+        """A rank's place in a group cannot be doubled, so a copy of a model shares it."""
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a shapejit.Group cannot be pickled, since it belongs to this process; save a model's state_dict(), or set "
+            "its group to None while it is pickled"
+        )
+
     def __repr__(self) -> str:
         return f"shapejit.Group(rank {self.rank} of {self.size})"
 
 
 groups_by_id: weakref.WeakValueDictionary[int, Group] = weakref.WeakValueDictionary()
-_of_process_group: weakref.WeakKeyDictionary[object, Group] = weakref.WeakKeyDictionary()
+
+# The last of each list serves. Those that have failed stay, since CUDA graphs may hold their calls.
+_of_process_group: weakref.WeakKeyDictionary[object, list[Group]] = weakref.WeakKeyDictionary()
 
 
 def native_group(group: Group | ProcessGroup, tensor: torch.Tensor) -> _native.Group:
@@ -151,8 +173,8 @@ def native_group(group: Group | ProcessGroup, tensor: torch.Tensor) -> _native.G
     check_process_group(group)
     if group not in _of_process_group:
         on_gpu = getattr(tensor, "is_cuda", False) and not _native.emulates()
-        _of_process_group[group] = Group(group, device=tensor.device if on_gpu else None)
-    return _of_process_group[group]._native
+        _of_process_group[group] = [Group(group, device=tensor.device if on_gpu else None)]
+    return _of_process_group[group][-1]._native
 
 
 def _index_of(device: DeviceLike) -> int | None:

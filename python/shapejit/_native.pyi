@@ -34,6 +34,8 @@ class Group:
     def transport_reason(self) -> str: ...
     @property
     def max_blocks(self) -> int: ...
+    @property
+    def failed(self) -> bool: ...
     def refuse(self) -> None: ...
     def barrier(self) -> None: ...
 
@@ -48,8 +50,8 @@ class Template:
         block: int | Sequence[int],
         shared_bytes: int,
         cluster: int | Sequence[int],
-        dependent: bool,
-        strided: bool,
+        dependent: object,
+        strided: object,
         /,
     ) -> Any: ...
     def occupancy(self, threads: int, shared_bytes: int, /) -> int: ...
@@ -64,7 +66,7 @@ def compile(
     constants: list[tuple[str, str, object]],
     name: str,
     headers: dict[str, str],
-    include_paths: list[str],
+    include_paths: Sequence[str | bytes],
     options: list[str],
     arch_specific: bool,
     device: int | None,

@@ -62,6 +62,14 @@ std::uint64_t default_cache_limit() {
   }
 }
 
+std::size_t default_loaded_limit() {
+  const std::string word = environment("SHAPEJIT_LOADED_LIMIT").value_or("1024");
+  const double count = parse_number(word).value_or(0);
+  const bool whole = count >= 1 && count <= 1e15 && count == std::floor(count);
+  if (!whole) reject("SHAPEJIT_LOADED_LIMIT is '{}'; give a whole number from 1 on, such as 1024", word);
+  return static_cast<std::size_t>(count);
+}
+
 // Absolute, because binaries name the files in it.
 std::string resolve_debug_dir(const Options& options) {
   const std::string folder = options.debug_dir.value_or(environment("SHAPEJIT_DEBUG_DIR").value_or(""));
@@ -93,6 +101,8 @@ Options resolve_options(Options options) {
   if (!options.jit) options.jit = default_jit();
   if (!options.trace) options.trace = environment("SHAPEJIT_TRACE").value_or("");
   if (!options.cache_limit) options.cache_limit = default_cache_limit();
+  if (!options.loaded_limit) options.loaded_limit = default_loaded_limit();
+  if (options.loaded_limit == 0U) reject("Options::loaded_limit is 0, but must be at least 1");
   if (!options.transport) options.transport = default_transport();
   options.debug_dir = resolve_debug_dir(options);
   if (!options.log) options.log = environment("SHAPEJIT_LOG");

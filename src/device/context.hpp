@@ -29,6 +29,10 @@ class Function {
   virtual void launch_in_current_context(const Launch& where, void** arguments) const { launch(where, arguments); }
   [[nodiscard]] virtual int occupancy(int threads, std::size_t shared_bytes) const = 0;
   [[nodiscard]] virtual void* native_handle() const = 0;
+
+  // Whether something that does not share this object may still launch it: a graph, or whoever has had its handle.
+  [[nodiscard]] virtual bool held_elsewhere() const = 0;
+
   [[nodiscard]] virtual const std::vector<std::uint32_t>& parameters() const = 0;
 };
 
@@ -93,7 +97,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
   virtual std::shared_ptr<CUstream_st> create_stream() = 0;
   virtual void synchronize(Stream stream) = 0;
-  virtual void synchronize_all() noexcept = 0;
+  virtual void synchronize_all() noexcept = 0;  // leaves captures that are under way intact
   virtual bool capturing(Stream stream) = 0;
   virtual Graph capture(Stream stream, const std::function<void()>& queue) = 0;
   virtual Seconds time(Stream stream, const std::function<void()>& queue) = 0;

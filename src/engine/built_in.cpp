@@ -25,6 +25,8 @@ KernelSpec built_in_spec(std::string_view file, std::vector<Constant> constants)
 
 KernelSpec barrier_spec(int ranks) { return built_in_spec("group/barrier", {{"kRanks", ranks}}); }
 
+KernelSpec refusal_spec(int ranks) { return built_in_spec("group/refusal", {{"kRanks", ranks}}); }
+
 KernelSpec relay_spec() { return built_in_spec("group/relay", {}); }
 
 }  // namespace shapejit::detail

@@ -15,8 +15,9 @@ void check_arch(std::string_view op, Arch arch);
 // `file` is as "masks/pack", and its entry is named like it.
 KernelSpec built_in_spec(std::string_view file, std::vector<Constant> constants);
 
-// What a group needs whatever runs on it. Only NCCL needs the relay.
+// What a group needs whatever runs on it. Only NCCL needs the relay, and only users' kernels the refusal.
 KernelSpec barrier_spec(int ranks);
 KernelSpec relay_spec();
+KernelSpec refusal_spec(int ranks);
 
 }  // namespace shapejit::detail

@@ -38,9 +38,8 @@ KernelRecord Engine::build(const KernelSpec& spec, std::string_view arch) {
 void Engine::check(Stream stream, std::optional<Device> device) {
   const detail::nvtx::Range range("check");
   detail::Site& site = state_->site(device);
-  site.context()->synchronize(stream);
-  site.check_groups(stream);
-  site.statuses().check_with_graphs(stream);
+  site.wait_for(stream);
+  site.statuses().check_all(stream);
 }
 
 bool Engine::capturing(Stream stream, std::optional<Device> device) const {

@@ -11,12 +11,20 @@ namespace shapejit {
 namespace detail {
 namespace {
 
-constexpr abi::u32 kBarrierSignature = 1;
-constexpr abi::u32 kRefusalSignature = 2;
-
 void check_size(std::int64_t size) {
   if (size < 1 || size > abi::kMaxRanks)
     reject("Group: the size is {}, but must be from 1 to {}", size, abi::kMaxRanks);
+}
+
+// A bundle need not hold it, and the group works without.
+std::shared_ptr<const Function> refusal_if_available(Loader& loader, int ranks) {
+  try {
+    return loader.load(loader.program_of(refusal_spec(ranks)));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unavailable) throw;
+    log_info(error.what());
+    return nullptr;
+  }
 }
 
 // `find_site` may fail on one rank alone, so it runs inside a round.
@@ -24,17 +32,19 @@ std::shared_ptr<GroupState> join_group(const Engine& engine, const std::function
                                        const Collective& collective, GroupOptions options) {
   auto state = std::make_shared<GroupState>();
   Site* site = nullptr;
+  GroupKernels kernels{.load_relay = [&] { return site->loader().load(site->loader().program_of(relay_spec())); }};
   collective.all_do([&] {
     site = &find_site();
     Loader& loader = site->loader();
     loader.resources().trace.add_group(collective.size());
-    state->barrier = loader.load(loader.program_of(barrier_spec(collective.size())));
+    kernels.barrier = loader.load(loader.program_of(barrier_spec(collective.size())));
+    if (options.shared_bytes != 0 && collective.size() > 1)
+      kernels.refusal = refusal_if_available(loader, collective.size());
   });
   if (!options.timeout) options.timeout = engine.options().timeout;
   if (!options.transport) options.transport = engine.options().transport;
-  state->membership = std::make_shared<Membership>(site->context(), collective, options, [&] {
-    return site->loader().load(site->loader().program_of(relay_spec()));
-  });
+  state->membership =
+      std::make_shared<Membership>(site->context(), collective, options, kernels, engine.options().interrupted);
   site->add_group(state->membership);
   return state;
 }
@@ -98,21 +108,14 @@ Peers Group::peers() const { return {state_->membership->table(rank())}; }
 unsigned Group::max_blocks() const { return state_->membership->team_blocks(); }
 void* Group::shared(int rank) const { return state_->membership->shared(rank); }
 void Group::check() const { state_->membership->check(); }
-void Group::barrier(Stream stream) {
-  state_->membership->exchange_nothing(*state_->barrier, detail::kBarrierSignature, stream);
-}
+bool Group::failed() const { return state_->membership->failed(); }
+
+void Group::barrier(Stream stream) { state_->membership->barrier(stream); }
 
 void Group::launch_in_step(const Launch& where, const std::function<void()>& queue) {
   state_->membership->launch_team(where, queue);
 }
 
-void Group::refuse(Stream stream) noexcept {
-  try {
-    state_->membership->exchange_nothing(*state_->barrier, detail::kRefusalSignature, stream);
-  } catch (const std::exception& error) {
-    detail::log_debug(error.what());
-    state_->membership->abandon();
-  }
-}
+void Group::refuse(Stream stream) noexcept { state_->membership->refuse(stream); }
 
 }  // namespace shapejit

@@ -6,7 +6,6 @@
 namespace shapejit::detail {
 
 struct GroupState {
-  std::shared_ptr<const Function> barrier;
   std::shared_ptr<Membership> membership;
 };
 

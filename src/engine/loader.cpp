@@ -1,5 +1,7 @@
 #include "engine/loader.hpp"
 
+#include <mutex>
+
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "core/nvtx.hpp"
@@ -7,10 +9,44 @@
 namespace shapejit::detail {
 
 std::shared_ptr<const Function> Loader::load(const Stored& kernel) {
-  return functions_.get(kernel->record.key, [&] {
+  std::unique_lock lock(mutex_);
+  if (const auto found = loaded_.find(kernel->record.key); found != loaded_.end()) {
+    found->second.used = ++uses_;
+    return found->second.function;
+  }
+  lock.unlock();
+  return loads_.get(kernel->record.key, [&] {
+    std::unique_lock again(mutex_);
+    if (const auto found = loaded_.find(kernel->record.key); found != loaded_.end()) return found->second.function;
+    again.unlock();
+    release_oldest();
     const nvtx::Range range("load " + kernel->binary.name);
-    return context_->load(kernel->binary);
+    auto function = context_->load(kernel->binary);
+    again.lock();
+    loaded_.emplace(kernel->record.key, Loaded{.kernel = kernel, .function = function, .used = ++uses_});
+    return function;
   });
+}
+
+// Only before a load, which waits for running kernels as this does. An eighth of the limit at once.
+void Loader::release_oldest() {
+  const std::size_t limit = *resources_.options.loaded_limit;
+  std::vector<Loaded> released;
+  std::unique_lock lock(mutex_);
+  if (loaded_.size() < limit) return;
+  std::multimap<std::uint64_t, decltype(loaded_)::iterator> idle;
+  for (auto entry = loaded_.begin(); entry != loaded_.end(); ++entry) {
+    Loaded& loaded = entry->second;
+    if (loaded.function.use_count() > 1 || loaded.function->held_elsewhere()) {
+      loaded.used = uses_;
+    } else {
+      idle.emplace(loaded.used, entry);
+    }
+  }
+  for (auto entry = idle.begin(); entry != idle.end() && loaded_.size() >= limit - limit / 8; ++entry)
+    released.push_back(std::move(loaded_.extract(entry->second).mapped()));
+  lock.unlock();
+  if (!released.empty()) context_->synchronize_all();  // their last launches may still be queued
 }
 
 std::shared_ptr<const Function> Loader::load(const Program& program) {
@@ -21,10 +57,7 @@ std::shared_ptr<const Function> Loader::load(const Program& program) {
 }
 
 void Loader::warn_once(const std::string& message) {
-  warnings_.get(message, [&] {
-    log_warning(message);
-    return true;
-  });
+  if (warnings_.add(message)) log_warning(message);
 }
 
 std::string Loader::describe_miss(const std::string& what, const std::string& line) const {

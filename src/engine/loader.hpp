@@ -1,6 +1,10 @@
-// The kernels that one context has loaded.
+// The kernels that one context has loaded. Past a limit, those that nothing can launch any more are released.
 #pragma once
 
+#include <map>
+
+#include "core/leaf_mutex.hpp"
+#include "core/recent_keys.hpp"
 #include "device/context.hpp"
 #include "engine/resources.hpp"
 
@@ -17,7 +21,7 @@ class Loader {
     return make_program(spec, context_->properties().arch);
   }
 
-  // Loads each kernel once, on the caller's thread.
+  // Loads it on the caller's thread, unless it is loaded.
   std::shared_ptr<const Function> load(const Stored& kernel);
 
   // Compiles it if need be, or with jit=off throws.
@@ -30,10 +34,21 @@ class Loader {
   void warn_once(const std::string& message);
 
  private:
+  struct Loaded {
+    Stored kernel;  // so that the store finds it in memory
+    std::shared_ptr<const Function> function;
+    std::uint64_t used;
+  };
+
+  void release_oldest();
+
   std::shared_ptr<Context> context_;
   Resources& resources_;
-  OnceMap<std::shared_ptr<const Function>> functions_;
-  OnceMap<bool> warnings_;
+  OnceMap<std::shared_ptr<const Function>, false> loads_;
+  LeafMutex mutex_;
+  std::map<std::string, Loaded> loaded_;  // by key
+  std::uint64_t uses_ = 0;
+  RecentKeys warnings_;
 };
 
 }  // namespace shapejit::detail

@@ -121,6 +121,14 @@ std::uint32_t signature_of(std::string_view op, std::initializer_list<std::int64
   return static_cast<std::uint32_t>(hash64(op) ^ hash64(values)) | 1U << 31;  // small values are the group's own
 }
 
+void await_verdict(Engine& engine, Device device, Stream stream) {
+  Site& site = engine.state().site(device);
+  if (site.context()->capturing(stream)) return;
+  const nvtx::Range range("check");
+  site.wait_for(stream);
+  site.statuses().check_own(stream);
+}
+
 [[gnu::hot]] void run_erased(Engine& engine, const Call& call, const ProblemRef& problem, void* frame) {
   EngineState& state = engine.state();
   Site* const current = state.current_site(call.device);
@@ -136,9 +144,10 @@ std::uint32_t signature_of(std::string_view op, std::initializer_list<std::int64
     }
   }
 
-  site.statuses().check(call.stream);
+  site.statuses().check_earlier_calls(call.stream);
 
-  const ReadyPlan& ready = site.plan_for(problem, call.stream);
+  const ReadSection reading;
+  const ReadyPlan& ready = site.plans().plan_for(problem, call.stream, reading);
   const Plan& plan = ready.plan;
   if (plan.generic) state.generic_launches.fetch_add(1, std::memory_order_relaxed);
   if (plan.reporting)

@@ -31,6 +31,9 @@ void run(Engine& engine, const Call& call, const Family& family, const Arguments
   run_erased(engine, call, erased, &frame);
 }
 
+// Unless `stream` captures, waits for it and throws what this thread's calls have reported.
+void await_verdict(Engine& engine, Device device, Stream stream);
+
 // Runs an operator's checks and launches. If they throw, the group's other ranks hear of it.
 template <class Body>
 void as_collective(Group* group, Stream stream, Body body) {

@@ -12,33 +12,26 @@ Site::Site(std::shared_ptr<Context> context, Resources& resources)
   if (!resources.options.allocator) loader_.context()->reserve_workspace();
 }
 
-PlanSlot& Site::add_plan(const ProblemRef& problem, Stream stream) {
-  // Threads that race here each add an equal plan, which shares its kernels with the others.
-  return bucket_of(problem).add(loader_, problem, stream);
-}
-
-void Site::list_plans(std::vector<PlanRecord>& records) const {
-  for (const auto& bucket : plans_) {
-    bucket.find([&](const PlanSlot& slot) {
-      records.push_back(slot.record());
-      return false;
-    });
-  }
-}
-
 void Site::add_group(const std::shared_ptr<Membership>& group) {
   const std::lock_guard lock(groups_mutex_);
   std::erase_if(groups_, [](const auto& held) { return held.expired(); });
   groups_.push_back(group);
 }
 
-void Site::check_groups(Stream stream) {
+void Site::wait_for(Stream stream) {
   std::unique_lock lock(groups_mutex_);
-  const auto groups = groups_;
+  const auto held = groups_;
   lock.unlock();
-  for (const auto& held : groups) {
-    if (const auto group = held.lock()) group->check_unreported(stream);
+  std::vector<std::shared_ptr<Membership>> groups;
+  for (const auto& each : held) {
+    if (auto group = each.lock(); group && group->may_run_on(stream)) groups.push_back(std::move(group));
   }
+  if (groups.empty()) return context()->synchronize(stream);
+  const Interruptible waits(loader_.resources().options.interrupted, [&] {
+    for (const auto& group : groups) group->interrupt();
+  });
+  context()->synchronize(stream);
+  for (const auto& group : groups) group->check_unreported();
 }
 
 }  // namespace shapejit::detail

@@ -6,8 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "engine/grow_only_list.hpp"
-#include "engine/plan_slot.hpp"
+#include "engine/plan_cache.hpp"
 #include "engine/stream_statuses.hpp"
 #include "peer/membership.hpp"
 
@@ -24,26 +23,17 @@ class Site {
   StreamStatuses& statuses() { return statuses_; }
   Loader& loader() { return loader_; }
 
-  // Takes no lock once the problem's plan is settled.
-  const ReadyPlan& plan_for(const ProblemRef& problem, Stream stream) {
-    PlanSlot* found = bucket_of(problem).find([&](const PlanSlot& slot) { return slot.serves(problem); });
-    return (found != nullptr ? *found : add_plan(problem, stream)).plan(stream);
-  }
-
-  void list_plans(std::vector<PlanRecord>& records) const;
+  PlanCache& plans() { return plans_; }
 
   void add_group(const std::shared_ptr<Membership>& group);
-  void check_groups(Stream stream);
+
+  // Waits for `stream`, and throws if a group has failed there.
+  void wait_for(Stream stream);
 
  private:
-  static constexpr int kBucketBits = 10;
-
-  GrowOnlyList<PlanSlot>& bucket_of(const ProblemRef& problem) { return plans_[problem.hash >> (64 - kBucketBits)]; }
-  PlanSlot& add_plan(const ProblemRef& problem, Stream stream);
-
   Loader loader_;
   StreamStatuses statuses_;
-  std::array<GrowOnlyList<PlanSlot>, 1U << kBucketBits> plans_;
+  PlanCache plans_{loader_};
   std::mutex groups_mutex_;
   std::vector<std::weak_ptr<Membership>> groups_;
 };

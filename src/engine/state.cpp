@@ -11,8 +11,8 @@ EngineState::EngineState(const Options& options) : resources_(resolve_options(op
 
 std::vector<PlanRecord> EngineState::plans() const {
   std::vector<PlanRecord> records;
-  sites_.find([&](const Site& site) {
-    site.list_plans(records);
+  sites_.find([&](Site& site) {
+    site.plans().list(records);
     return false;
   });
   return records;

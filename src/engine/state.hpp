@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "core/grow_only_list.hpp"
 #include "device/cuda/current.hpp"
 #include "engine/group_state.hpp"
 #include "engine/site.hpp"

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "core/error.hpp"
+#include "core/interrupt.hpp"
 
 namespace shapejit::detail {
 namespace {
@@ -110,6 +111,7 @@ std::vector<Descriptor> Mailbox::exchange(const Descriptor& mine, int rank, std:
     }
     pollfd incoming{.fd = socket_.get(), .events = POLLIN, .revents = 0};
     ::poll(&incoming, 1, 1);
+    Interruptible::poll();
   }
 }
 

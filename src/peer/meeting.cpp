@@ -4,6 +4,8 @@
 #include <mutex>
 #include <thread>
 
+#include "core/interrupt.hpp"
+
 namespace shapejit::detail {
 
 std::shared_ptr<Meeting> Meeting::join(std::uint64_t name) {
@@ -30,6 +32,7 @@ std::optional<int> Meeting::meet(int rank, std::span<const int> members, Seconds
         std::this_thread::yield();
       } else {
         std::this_thread::sleep_for(kEagerFor / 10);
+        Interruptible::poll();
       }
     }
   }

@@ -11,6 +11,12 @@ constexpr std::size_t kSlotAlignment = 256;
 constexpr std::size_t kLargestSlot = std::size_t{1} << 30;
 constexpr std::size_t kLargestShared = std::size_t{1} << 40;
 
+constexpr abi::u32 kBarrierSignature = 1;
+constexpr abi::u32 kRefusalSignature = 2;
+
+// A kind of fault that only the host makes. Kernels pass it on like any other.
+constexpr abi::u64 kFaultInterrupt = abi::kFaultRelay + 1;
+
 }  // namespace
 
 std::uint32_t slot_bytes_for(std::size_t heap_bytes, int ranks) {
@@ -21,11 +27,16 @@ std::uint32_t slot_bytes_for(std::size_t heap_bytes, int ranks) {
 }
 
 Membership::Membership(std::shared_ptr<Context> context, const Collective& collective, const GroupOptions& options,
-                       const LoadKernel& load_relay)
+                       const GroupKernels& kernels, std::function<bool()> interrupted)
     : context_(std::move(context)),
       size_(collective.size()),
+      barrier_(kernels.barrier),
+      refusal_(kernels.refusal),
+      interrupted_(std::move(interrupted)),
       timeout_(options.timeout.value_or(Seconds::zero())),
       shared_bytes_(options.shared_bytes) {
+  const Interruptible waits(interrupted_,
+                            [] { fail(ErrorKind::peer, "the wait for the other ranks was interrupted"); });
   collective.all_do([&] {
     check_timeout(timeout_);
     if (shared_bytes_ > kLargestShared) reject("shared_bytes is {}; the limit is 2^40", shared_bytes_);
@@ -36,7 +47,7 @@ Membership::Membership(std::shared_ptr<Context> context, const Collective& colle
   links_ = link_ranks(*context_, collective, options, table_offset_ + sizeof(abi::TeamTable) + shared_bytes_);
   if (links_.transport == Transport::nccl) {
     try {
-      relay_ = std::make_unique<Relay>(*context_, collective, peers_.slot_bytes, timeout_, load_relay);
+      relay_ = std::make_unique<Relay>(*context_, collective, peers_.slot_bytes, timeout_, kernels.load_relay);
     } catch (const AgreedFailure& failure) {
       fail(failure.kind(), "{}. NCCL is needed because {}{}", failure.what(), links_.reason,
            links_.ranks_on_gpu > 1 ? ". Some ranks share a GPU, which it refuses within one host" : "");
@@ -83,11 +94,28 @@ void* Membership::shared(int rank) const {
 
 void Membership::launch_team(const Launch& launch, const std::function<void()>& queue) {
   check();
-  if (launch.grid.count() > team_blocks()) {
-    reject("Group::launch: the grid has {} blocks, but only {} can wait at once; see Group::max_blocks",
-           launch.grid.count(), team_blocks());
+  std::exception_ptr refused;
+  const auto queue_or_refuse = [&] {
+    try {
+      if (launch.grid.count() > team_blocks()) {
+        reject("Group::launch: the grid has {} blocks, but only {} can wait at once; see Group::max_blocks",
+               launch.grid.count(), team_blocks());
+      }
+      queue();
+      ++team_launches_;
+    } catch (...) {
+      refused = std::current_exception();
+      queue_refusal(launch.stream);
+    }
+  };
+  try {
+    in_step(launch.stream, queue_or_refuse);
+  } catch (const Error& error) {
+    if (!refused) throw;
+    log_debug(error.what());
+    record(abi::kFaultTimeout, rank());
   }
-  in_step(launch.stream, queue);
+  if (refused) std::rethrow_exception(refused);
 }
 
 bool Membership::note_use(Stream stream) {
@@ -99,6 +127,7 @@ bool Membership::note_use(Stream stream) {
 
 void Membership::exchange_by_relay(const Function& function, Launch launch, void** arguments, abi::Message& message,
                                    const Crossing& crossing) {
+  const Interruptible waits(interrupted_, [this] { interrupt(); });
   note_use(launch.stream);
   launch.dependent = false;
   message.phase = abi::Phase::send;
@@ -108,34 +137,66 @@ void Membership::exchange_by_relay(const Function& function, Launch launch, void
   function.launch(launch, arguments);
 }
 
-void Membership::exchange_nothing(const Function& barrier, abi::u32 signature, Stream stream) {
-  check();
-  if (relay_) return in_step(stream, [&] { relay_->carry(signature, stream); });
+void Membership::exchange_nothing(const Function& kernel, Launch launch, abi::u32 signature) {
+  team_launches_ = 0;
+  if (relay_) return relay_->carry(signature, launch.stream);
   abi::Message message{.first_byte = 0, .bytes = 0, .signature = signature};
-  std::array<void*, 2> arguments{&peers_, &message};
-  const Launch launch{.grid = std::min(static_cast<unsigned>(size_), max_blocks_),
-                      .block = abi::kMaxRanks,
-                      .dependent = true,
-                      .stream = stream};
-  in_step(stream, [&] { barrier.launch(launch, arguments.data()); });
+  abi::TeamTable* own_table = table(rank());
+  std::array<void*, 3> arguments{&peers_, &message, static_cast<void*>(&own_table)};
+  launch.dependent = true;
+  kernel.launch(launch, arguments.data());
+}
+
+void Membership::barrier(Stream stream) {
+  check();
+  const Launch launch{
+      .grid = std::min(static_cast<unsigned>(size_), max_blocks_), .block = abi::kMaxRanks, .stream = stream};
+  in_step(stream, [&] { exchange_nothing(*barrier_, launch, kBarrierSignature); });
+}
+
+// A user's kernel need not wait for its peers, so two refusals are of one call only if as many came before each.
+void Membership::queue_refusal(Stream stream) {
+  constexpr abi::u32 kLaunchesMask = 0xffffff;
+  exchange_nothing(refusal_ ? *refusal_ : *barrier_, {.block = abi::kMaxTeamBlocks, .stream = stream},
+                   (team_launches_ & kLaunchesMask) << 4 | kRefusalSignature);
+}
+
+void Membership::refuse(Stream stream) noexcept {
+  try {
+    check();
+    in_step(stream, [&] { queue_refusal(stream); });
+  } catch (const std::exception& error) {
+    log_debug(error.what());
+    record(abi::kFaultTimeout, rank());
+  }
+}
+
+// Waiting kernels poll their heap's fault. Over NCCL the watchdog polls the status.
+void Membership::interrupt() noexcept {
+  record(kFaultInterrupt, rank());
+  if (relay_) return;
+  try {
+    const abi::u64 word = fault();
+    const auto aside = context_->create_stream();
+    for (int peer = 0; peer < size_; ++peer)
+      context_->copy(&peers_.heap[peer]->fault, &word, sizeof(word), aside.get());
+  } catch (const std::exception& error) {
+    log_debug(error.what());
+  }
 }
 
 // Ranks that have made different calls may have different numbers of launches left, none of which will spin.
 void Membership::meet() {
   const auto absent = links_.meeting->meet(rank(), links_.ranks_in_context, timeout_, [this] { return fault() != 0; });
   if (!absent) return;
-  record_absence(*absent);
+  record(abi::kFaultTimeout, *absent);
   throw_fault();
 }
 
-void Membership::record_absence(int absent) {
+void Membership::record(abi::u64 kind, int culprit) {
   abi::u64 none = 0;
   std::atomic_ref(*status_).compare_exchange_strong(
-      none, abi::fault_of(abi::kFaultTimeout, static_cast<abi::u32>(absent), static_cast<abi::u32>(rank())));
-}
-
-void Membership::check_unreported(Stream stream) {
-  if (!reported_ && (captured_ || last_stream_ == stream)) check();
+      none, abi::fault_of(kind, static_cast<abi::u32>(culprit), static_cast<abi::u32>(rank())));
 }
 
 void Membership::throw_fault() {
@@ -144,7 +205,8 @@ void Membership::throw_fault() {
   const std::uint64_t culprit = word >> abi::kFaultCulpritShift & 0xff;
   const std::uint64_t finder = word >> abi::kFaultFinderShift & 0xff;
   const std::string cause =
-      (word & 0xff) == abi::kFaultRelay ? relay_->cause()
+      (word & 0xff) == abi::kFaultRelay  ? relay_->cause()
+      : (word & 0xff) == kFaultInterrupt ? text("rank {} was interrupted while it waited for the others", culprit)
       : (word & 0xff) == abi::kFaultTimeout
           ? text("rank {} did not make a call within {} s; it is dead, is stuck, or needs a longer SHAPEJIT_TIMEOUT",
                  culprit, timeout_.count())
@@ -153,7 +215,8 @@ void Membership::throw_fault() {
                 "arguments",
                 std::min(finder, culprit), std::max(finder, culprit));
   fail(ErrorKind::peer,
-       "the group failed (this is rank {} of {}): {}. Results from that call on are NaN or missing; make a new group",
+       "the group failed (this is rank {} of {}): {}. Results from that call on are NaN or missing; make a new group "
+       "on every rank",
        rank(), size(), cause);
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "common/abi.cuh"
+#include "core/interrupt.hpp"
 #include "peer/bootstrap.hpp"
 #include "peer/relay.hpp"
 
@@ -12,11 +13,17 @@ namespace shapejit::detail {
 // The most that a rank can send in one exchange.
 std::uint32_t slot_bytes_for(std::size_t heap_bytes, int ranks);
 
+// Those of kernel_templates/group/. Without `refusal`, a user's kernel whose peer has refused waits out its timeout.
+struct GroupKernels {
+  std::shared_ptr<const Function> barrier{}, refusal{};
+  LoadKernel load_relay{};  // called only for NCCL, and only while the group is made
+};
+
 class Membership {
  public:
-  // Collective. The timeout and the transport of `options` are set. Only NCCL needs `load_relay`.
+  // Collective. The timeout and the transport of `options` are set. `interrupted` is the engine's.
   Membership(std::shared_ptr<Context> context, const Collective& collective, const GroupOptions& options,
-             const LoadKernel& load_relay);
+             const GroupKernels& kernels, std::function<bool()> interrupted);
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
   ~Membership();
@@ -32,6 +39,8 @@ class Membership {
   [[nodiscard]] void* shared(int rank) const;
   [[nodiscard]] abi::TeamTable* table(int rank) const;
   [[nodiscard]] unsigned team_blocks() const { return std::min<unsigned>(max_blocks_, abi::kMaxTeamBlocks); }
+
+  // If the grid is too large or `queue` throws, this rank refuses the launch.
   void launch_team(const Launch& launch, const std::function<void()>& queue);
 
   // Launches a kernel that holds an exchange, on no more blocks than can all be resident. `message` is among its
@@ -43,24 +52,35 @@ class Membership {
     in_step(launch.stream, [&] { function.launch(launch, arguments); });
   }
 
-  // An exchange without a payload. `barrier` is the kernel of group/barrier.cu.
-  void exchange_nothing(const Function& barrier, abi::u32 signature, Stream stream);
+  void barrier(Stream stream);
 
-  // Fails this rank for good, when it could not even tell the others that it skipped a call. They will time out.
-  void abandon() { record_absence(rank()); }
+  // Stands in for a call that this rank cannot make. If not even that can be queued, the group fails.
+  void refuse(Stream stream) noexcept;
+
+  // Fails the group on every rank that can be reached, which ends this rank's waits.
+  void interrupt() noexcept;
+
+  // Whether a call of this group may be among the work of `stream`.
+  [[nodiscard]] bool may_run_on(Stream stream) const { return captured_ || last_stream_ == stream; }
+
+  [[nodiscard]] bool failed() const { return fault() != 0; }
 
   // Throws if the group has failed.
   void check() {
     if (fault() != 0) throw_fault();
   }
 
-  // The same, if a call on `stream` may be the cause and the fault has not been thrown before.
-  void check_unreported(Stream stream);
+  // The same, unless the fault has been thrown before.
+  void check_unreported() {
+    if (!reported_) check();
+  }
 
  private:
   [[nodiscard]] std::uint64_t fault() const { return std::atomic_ref(*status_).load(std::memory_order_relaxed); }
   [[noreturn]] void throw_fault();
-  void record_absence(int absent);
+  void record(abi::u64 kind, int culprit);
+  void exchange_nothing(const Function& kernel, Launch launch, abi::u32 signature);
+  void queue_refusal(Stream stream);
   void meet();
   void write_table();
   void exchange_by_relay(const Function& function, Launch launch, void** arguments, abi::Message& message,
@@ -74,6 +94,7 @@ class Membership {
   // none goes on to load before all have launched.
   template <class Queue>
   void in_step(Stream stream, const Queue& queue) {
+    const Interruptible waits(interrupted_, [this] { interrupt(); });
     const bool together = note_use(stream);
     if (together) meet();
     queue();
@@ -82,6 +103,8 @@ class Membership {
 
   std::shared_ptr<Context> context_;
   int size_;
+  std::shared_ptr<const Function> barrier_, refusal_;
+  std::function<bool()> interrupted_;
   Links links_;
   std::unique_ptr<Relay> relay_;
   std::shared_ptr<abi::u64> status_;
@@ -90,6 +113,7 @@ class Membership {
   std::size_t table_offset_ = 0;
   std::size_t shared_bytes_;
   unsigned max_blocks_ = 1;
+  abi::u32 team_launches_ = 0;  // since the last barrier or refusal
   std::atomic<Stream> last_stream_ = nullptr;
   std::atomic<bool> captured_ = false;  // so it may be replayed on any stream
   std::atomic<bool> reported_ = false;

@@ -40,6 +40,21 @@ def check_group(group, ranks, device, transport):
         shapejit.check()
     assert_right(shapejit.gather_linear(x[rank], weight, bias, group))
 
+    # The group that stands for the process group fails, and is replaced as the error says.
+    shapejit.gather_linear(x[rank, : 1 + rank], weight, bias, group)
+    with pytest.raises(shapejit.Error, match=r"call shapejit\.Group\(process_group\)"):
+        shapejit.check()
+    shapejit.Group(None if group is dist.group.WORLD else group)
+    assert_right(shapejit.gather_linear(x[rank], weight, bias, group))
+
+    if device == "cuda":
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            del own
+            y = shapejit.gather_linear(x[rank], weight, bias, group)
+        graph.replay()
+        assert_right(y)
+
 
 def run_rank(rank, ranks, store, device, backend, transport):
     dist.init_process_group(backend, init_method=f"file://{store}", rank=rank, world_size=ranks)

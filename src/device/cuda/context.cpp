@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstring>
 #include <mutex>
+#include <thread>
 
+#include "core/interrupt.hpp"
 #include "device/cuda/blas.hpp"
 #include "device/cuda/function.hpp"
 #include "device/cuda/heap.hpp"
@@ -110,10 +112,24 @@ class CudaContext final : public Context {
 
   void synchronize(Stream stream) override {
     const Entered entered(context_);
+    while (Interruptible::active() && api_.cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) {
+      std::this_thread::yield();
+      Interruptible::poll();
+    }
     check(api_.cuStreamSynchronize(stream), "finish the stream's work");
   }
 
-  void synchronize_all() noexcept override { release_in(context_, api_.cuCtxSynchronize); }
+  // cuCtxSynchronize would invalidate every capture in the context, and nothing tells whether there is one. Freeing
+  // memory waits for the same work, and may be done beside a capture.
+  void synchronize_all() noexcept override {
+    release_in(context_, [this] {
+      try {
+        cuda::allocate(context_, 1);
+      } catch (const Error&) {
+        allocate_status(1);
+      }
+    });
+  }
 
   bool capturing(Stream stream) override {
     const Entered entered(context_);

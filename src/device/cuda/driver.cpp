@@ -81,13 +81,15 @@ ContextRef context_on(int device) {
 }
 
 [[gnu::hot]] std::uint64_t current_context_id() {
-  // Asking for the id of no context is an error that compute-sanitizer counts.
+  // Asking for the id of no context is an error that compute-sanitizer counts, so a thread first makes sure that it has
+  // one. It seldom loses it again.
+  thread_local bool has_context = false;
   const Driver& api = driver();
-  CUcontext handle = nullptr;
+  if (CUcontext handle = nullptr; !has_context && (api.cuCtxGetCurrent(&handle) != CUDA_SUCCESS || handle == nullptr))
+    return kNoContext;
   unsigned long long id = 0;
-  const bool found =
-      api.cuCtxGetCurrent(&handle) == CUDA_SUCCESS && handle != nullptr && api.cuCtxGetId(handle, &id) == CUDA_SUCCESS;
-  return found ? id : kNoContext;
+  has_context = api.cuCtxGetId(nullptr, &id) == CUDA_SUCCESS;
+  return has_context ? id : kNoContext;
 }
 
 int current_device() {

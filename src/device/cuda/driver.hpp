@@ -16,6 +16,10 @@
 #undef cuEventElapsedTime
 extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end);
 
+// CUDA 13 declares only this function's third version. The second is in every driver.
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                              CUgraph* graph, const CUgraphNode** dependencies, size_t* count);
+
 namespace shapejit::detail::cuda {
 
 struct Driver {
@@ -38,7 +42,6 @@ struct Driver {
   SHAPEJIT_IMPORT(cuCtxGetId);
   SHAPEJIT_IMPORT(cuCtxPushCurrent);
   SHAPEJIT_IMPORT(cuCtxPopCurrent);
-  SHAPEJIT_IMPORT(cuCtxSynchronize);
   SHAPEJIT_IMPORT(cuThreadExchangeStreamCaptureMode);
   SHAPEJIT_IMPORT(cuModuleLoadData);
   SHAPEJIT_IMPORT(cuModuleUnload);
@@ -75,7 +78,11 @@ struct Driver {
   SHAPEJIT_IMPORT(cuStreamCreate);
   SHAPEJIT_IMPORT(cuStreamDestroy);
   SHAPEJIT_IMPORT(cuStreamSynchronize);
+  SHAPEJIT_IMPORT(cuStreamQuery);
   SHAPEJIT_IMPORT(cuStreamIsCapturing);
+  SHAPEJIT_IMPORT(cuStreamGetCaptureInfo_v2);
+  SHAPEJIT_IMPORT(cuUserObjectCreate);
+  SHAPEJIT_IMPORT(cuGraphRetainUserObject);
   SHAPEJIT_IMPORT(cuStreamBeginCapture);
   SHAPEJIT_IMPORT(cuStreamEndCapture);
   SHAPEJIT_IMPORT(cuGraphInstantiateWithFlags);

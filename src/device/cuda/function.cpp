@@ -1,5 +1,7 @@
 #include "device/cuda/function.hpp"
 
+#include <atomic>
+
 #include "core/error.hpp"
 
 namespace shapejit::detail::cuda {
@@ -57,6 +59,9 @@ class CudaFunction final : public Function {
                                 launch.stream,
                                 attributes.data(),
                                 count};
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (launch.stream != nullptr) api_.cuStreamIsCapturing(launch.stream, &capture);  // the launch reports any error
+    if (capture == CU_STREAM_CAPTURE_STATUS_ACTIVE) lend_to_graph(launch.stream);
     const CUresult result = api_.cuLaunchKernelEx(&config, function_, arguments, nullptr);
     if (result != CUDA_SUCCESS) explain_refusal(launch, result);
   }
@@ -69,14 +74,37 @@ class CudaFunction final : public Function {
     return blocks;
   }
 
-  [[nodiscard]] void* native_handle() const override { return function_; }
+  [[nodiscard]] void* native_handle() const override {
+    handed_out_ = true;
+    return function_;
+  }
+
+  [[nodiscard]] bool held_elsewhere() const override { return handed_out_ || loan_.use_count() > 1; }
+
   [[nodiscard]] const std::vector<std::uint32_t>& parameters() const override { return parameters_; }
 
  private:
+  using Loan = std::shared_ptr<const char>;  // only its count of owners matters
+
   [[nodiscard]] int attribute(CUfunction_attribute which) const {
     int value = 0;
     check(api_.cuFuncGetAttribute(&value, which, function_), "read the kernel's attributes");
     return value;
+  }
+
+  // The graph that `stream` captures holds a copy of the loan until it, its clones and its executables are gone.
+  [[gnu::cold, gnu::noinline]] void lend_to_graph(Stream stream) const {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t capture = 0;
+    CUgraph graph = nullptr;
+    check(api_.cuStreamGetCaptureInfo_v2(stream, &status, &capture, &graph, nullptr, nullptr), "query the capture");
+    if (latest_capture_ == capture) return;
+    auto* copy = new Loan(loan_);
+    CUuserObject holder = nullptr;
+    const auto give_back = [](void* held) { delete static_cast<Loan*>(held); };
+    check(api_.cuUserObjectCreate(&holder, copy, give_back, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC), "follow a graph");
+    check(api_.cuGraphRetainUserObject(graph, holder, 1, CU_GRAPH_USER_OBJECT_MOVE), "follow a graph");
+    latest_capture_ = capture;
   }
 
   [[noreturn, gnu::cold, gnu::noinline]] void explain_refusal(const Launch& launch, CUresult result) const {
@@ -94,6 +122,9 @@ class CudaFunction final : public Function {
   int sm_;
   int max_threads_ = 0;
   int max_shared_ = 0;
+  Loan loan_ = std::make_shared<const char>();
+  mutable std::atomic<std::uint64_t> latest_capture_ = UINT64_MAX;
+  mutable std::atomic<bool> handed_out_ = false;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/error.hpp"
+#include "core/interrupt.hpp"
 #include "device/cuda/nccl_api.hpp"
 
 namespace shapejit::detail::cuda {
@@ -44,6 +45,7 @@ class NcclCommunicator final : public Communicator {
         fail(ErrorKind::peer, "NCCL did not connect within {} s; NCCL_DEBUG=INFO shows where it waits",
              patience.count());
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      Interruptible::poll();
     }
     require(result, "connect the ranks");
   }
@@ -66,6 +68,7 @@ class NcclCommunicator final : public Communicator {
       constexpr unsigned kEagerPolls = 2000;
       lock.unlock();
       polls < kEagerPolls ? std::this_thread::yield() : std::this_thread::sleep_for(std::chrono::microseconds(50));
+      Interruptible::poll();
       lock.lock();
       if (handle_ == nullptr) return false;
       result = state_of(handle_);
@@ -86,15 +89,21 @@ class NcclCommunicator final : public Communicator {
   void abort() noexcept override { end(api_.abort); }
 
  private:
-  // No call of the driver's comes first: it might wait for the very kernels that this must stop.
+  // The context is not entered: that might wait for the very kernels that this must stop. NCCL frees memory and waits
+  // for streams of its own, which must not disturb another thread's capture.
   void end(Nccl::Result (*how)(ncclComm*)) noexcept {
     std::unique_lock lock(mutex_);
     ncclComm* const handle = std::exchange(handle_, nullptr);
     lock.unlock();
-    if (handle != nullptr) how(handle);
+    if (handle == nullptr) return;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    exchange_capture_mode_(&mode);
+    how(handle);
+    exchange_capture_mode_(&mode);
   }
 
   const Nccl& api_ = nccl();
+  CUresult (*exchange_capture_mode_)(CUstreamCaptureMode*) = driver().cuThreadExchangeStreamCaptureMode;
   ContextRef context_;
   std::mutex mutex_;
   ncclComm* handle_ = nullptr;

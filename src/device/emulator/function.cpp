@@ -8,6 +8,7 @@
 #include <future>
 
 #include "core/error.hpp"
+#include "core/interrupt.hpp"
 #include "device/emulator/memory.hpp"
 #include "device/emulator/multiprocessor.hpp"
 #include "device/emulator/stream.hpp"
@@ -71,6 +72,9 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
   [[nodiscard]] int occupancy(int threads, std::size_t shared_bytes) const override {
     return threads <= kMaxThreads && shared_bytes <= kSharedBytesPerBlock ? 1 : 0;
   }
+  // A graph shares the function itself.
+  [[nodiscard]] bool held_elsewhere() const override { return false; }
+
   [[nodiscard]] void* native_handle() const override { return nullptr; }
   [[nodiscard]] const std::vector<std::uint32_t>& parameters() const override { return parameters_; }
 
@@ -103,7 +107,10 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
     while (others.size() + 1 < std::min<std::uint64_t>(grid.count(), kMultiprocessors))
       others.push_back(std::async(std::launch::async, run_blocks));
     run_blocks();
-    for (auto& other : others) other.get();
+    for (auto& other : others) {
+      while (other.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) Interruptible::poll();
+      other.get();
+    }
   }
 
   // __shared__ variables are the kernel's thread-local storage.

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <deque>
 
+#include "core/interrupt.hpp"
 #include "core/leaf_mutex.hpp"
 #include "device/emulator/fiber.hpp"
 
@@ -45,7 +46,9 @@ class Multiprocessor {
       for (unsigned i = 0; i < warps; ++i) moved |= run_warp(block.reversed ? warps - 1 - i : i);
       const bool spinning = wake(State::paused);
       if (!moved && !spinning) return false;
-      if (spinning) ::sched_yield();
+      if (!spinning) continue;
+      ::sched_yield();
+      Interruptible::poll();
     }
     return true;
   }

@@ -13,6 +13,7 @@
 
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/interrupt.hpp"
 #include "core/log.hpp"
 #include "device/emulator/memory.hpp"
 #include "device/emulator/stream.hpp"
@@ -53,6 +54,7 @@ class Wiring {
         finished = finished && done[i] == transfer.bytes;
       }
       if (finished) return;
+      Interruptible::poll();
       idle < kEagerPolls ? std::this_thread::yield() : std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
   }
@@ -136,6 +138,7 @@ std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, in
       fail(ErrorKind::peer, "the emulator's NCCL did not connect within {} s; it works within one machine",
            patience.count());
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    Interruptible::poll();
   }
   return std::make_unique<EmulatedCommunicator>(std::move(wiring));
 }

@@ -13,6 +13,7 @@ void rope_index(Engine& engine, const RopeIndex& call, Stream stream) {
   const mrope::Problem problem = mrope::make_problem(call, device != Device::host(), frame);
   run(engine, {.device = device, .stream = stream, .group = nullptr, .signature = 0}, mrope::kFamily, call, problem,
       frame);
+  if (call.check) await_verdict(engine, device, stream);
 }
 
 }  // namespace shapejit

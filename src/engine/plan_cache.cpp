@@ -1,0 +1,50 @@
+#include "engine/plan_cache.hpp"
+
+#include <map>
+#include <mutex>
+
+namespace shapejit::detail {
+
+PlanCache::Node& PlanCache::add(const ProblemRef& problem, Stream stream) {
+  free_retired();
+  std::list<Node> made;
+  Node& node = made.emplace_back(loader_, problem, stream);
+  const std::lock_guard lock(mutex_);
+  if (Node* other = find(problem)) return *other;  // another thread was faster, with the same kernels
+  if (nodes_.size() >= *loader_.resources().options.loaded_limit) retire_oldest();
+  nodes_.splice(nodes_.end(), made);
+  node.used = ++misses_;
+  node.next = bucket_of(node.hash).load();
+  bucket_of(node.hash) = &node;
+  return node;
+}
+
+// An eighth at once, since a grace period and an unloading are not cheap.
+void PlanCache::retire_oldest() {
+  std::multimap<std::uint64_t, std::list<Node>::iterator> by_use;
+  for (auto node = nodes_.begin(); node != nodes_.end(); ++node) by_use.emplace(node->used, node);
+  std::list<Node> oldest;
+  const std::size_t count = by_use.size() / 8 + 1;
+  for (auto entry = by_use.begin(); oldest.size() < count; ++entry) {
+    const Node& node = *entry->second;
+    std::atomic<Node*>* link = &bucket_of(node.hash);
+    while (*link != &node) link = &link->load()->next;
+    *link = node.next.load();
+    oldest.splice(oldest.end(), nodes_, entry->second);
+  }
+  retired_.push_back({.nodes = std::move(oldest)});
+}
+
+// Their kernels stay with the loader, which releases those that nothing else holds.
+void PlanCache::free_retired() {
+  std::list<Retired> unread;
+  const std::lock_guard lock(mutex_);
+  while (!retired_.empty() && retired_.front().grace.over()) unread.splice(unread.end(), retired_, retired_.begin());
+}
+
+void PlanCache::list(std::vector<PlanRecord>& records) const {
+  const std::lock_guard lock(mutex_);
+  for (const Node& node : nodes_) records.push_back(node.slot.record());
+}
+
+}  // namespace shapejit::detail
