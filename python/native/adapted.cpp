@@ -1,4 +1,5 @@
 // The libraries that shapejit/_libraries.py adapts. Their arrays come as DLPack capsules.
+#include <algorithm>
 #include <bit>
 #include <map>
 
@@ -62,6 +63,9 @@ class Adapted final : public Library {
       subject.reject("is a " + array_type + " that cannot be used: " + summary_of(error));
     }
     Description described = open_capsule(held->capsule);
+    const std::span sizes(described.tensor.shape, static_cast<std::size_t>(described.tensor.ndim));
+    if (described.tensor.data == nullptr && std::ranges::count(sizes, 0) == 0)
+      subject.reject("is a " + array_type + " at a null address; pass an array that has memory");
     held->strides = strides_of(described.tensor);
     described.tensor.strides = held->strides.data();
     described.keeper = nb::capsule(held.release(), [](void* kept) noexcept { delete static_cast<Export*>(kept); });

@@ -3,6 +3,7 @@
 
 #include "library.hpp"
 #include "shapejit/error.hpp"
+#include "torch_storage.hpp"
 
 namespace shapejit::python {
 namespace {
@@ -72,6 +73,12 @@ bool says_yes(nb::handle question) {
   return yes;
 }
 
+constexpr const char* kMustBePlain = "must be a plain, strided tensor with memory of its own, but ";
+
+[[gnu::noinline]] void check_memory(nb::handle tensor, Subject subject) {
+  if (const std::string kind = missing_memory(tensor); !kind.empty()) subject.reject(kMustBePlain + ("is " + kind));
+}
+
 class Torch final : public Library {
  public:
   Torch() : Library("torch.Tensor", false) {}
@@ -92,9 +99,11 @@ class Torch final : public Library {
     Description described;
     DLTensor& tensor = described.tensor;
     if (table->dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0) {
-      subject.reject("must be a plain, strided tensor with memory of its own, but PyTorch says: " +
-                     summary_of(nb::python_error()));
+      const std::string complaint = summary_of(nb::python_error());
+      check_memory(array, subject);
+      subject.reject(kMustBePlain + ("PyTorch says: " + complaint));
     }
+    if (!surely_has_memory(array, tensor)) check_memory(array, subject);
     // DLPack drops PyTorch's lazy conjugation, and its lazy negation. z.conj().imag has that, and skips elements.
     const auto is = [&](const char* method) { return array.attr(method)().is(nb::handle(Py_True)); };
     if (tensor.dtype.code == kDLComplex && is("is_conj"))

@@ -34,6 +34,7 @@ __version__: str = _native.version
 if TYPE_CHECKING:
     from shapejit import _linear_autograd as _linear_autograd
     from shapejit import _modes as _modes
+    from shapejit import _tensor_memory as _tensor_memory
     from shapejit import _traced as _traced
     from shapejit import compat as compat
     from shapejit import nn as nn
@@ -42,7 +43,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """The modules that import PyTorch load on first use, which may be while torch.compile traces."""
-        if name in ("_linear_autograd", "_modes", "_traced", "compat", "nn", "ops"):
+        if name in ("_linear_autograd", "_modes", "_tensor_memory", "_traced", "compat", "nn", "ops"):
             return importlib.import_module(f"shapejit.{name}")
         raise AttributeError(f"module 'shapejit' has no attribute {name!r}")
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
+import shapejit
 from shapejit._errors import ArgumentError
 from shapejit._pytorch import is_tensor
 
@@ -55,7 +56,8 @@ def logits(value: Any) -> Any:
         return value
     import torch
 
-    return value if value.dtype in (torch.float32, torch.bfloat16, torch.float16) else value.float()
+    taken = value.dtype in (torch.float32, torch.bfloat16, torch.float16)
+    return value if taken or not shapejit._tensor_memory.may_convert(value) else value.float()
 
 
 def comparable(value: Any) -> Any:
@@ -66,7 +68,7 @@ def comparable(value: Any) -> Any:
     if value.dtype in (torch.bool, torch.uint8):
         return value
     # A tiny float64 would round to zero, and PyTorch cannot compare its narrowest types.
-    return value > 0 if value.dtype == torch.float64 else logits(value)
+    return value > 0 if value.dtype == torch.float64 and shapejit._tensor_memory.may_convert(value) else logits(value)
 
 
 def frames(value: Any) -> Any:
@@ -74,7 +76,8 @@ def frames(value: Any) -> Any:
         return value
     import torch
 
-    return value if value.dtype in (torch.int64, torch.int32) or value.is_floating_point() else value.long()
+    taken = value.dtype in (torch.int64, torch.int32) or value.is_floating_point()
+    return value if taken or not shapejit._tensor_memory.may_convert(value) else value.long()
 
 
 def _is_real_tensor(value: object) -> bool:

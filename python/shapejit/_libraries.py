@@ -5,6 +5,7 @@ Nothing here imports a library: a program that has one of its arrays has done so
 
 from __future__ import annotations
 
+import mmap
 import sys
 from typing import Any
 
@@ -41,6 +42,11 @@ class _NumPy(_Adapter):
     array_type = "numpy.ndarray"
 
     def export(self, array: Any) -> object:
+        owner = array
+        while isinstance(owner, self.module.ndarray):
+            owner = owner.base
+        if isinstance(owner, mmap.mmap) and owner.closed:
+            raise BufferError("the file that it maps was closed; map it again")
         try:
             return array.__dlpack__(max_version=(1, 0))
         except TypeError:  # before NumPy 2.1, which cannot export what is read-only
@@ -83,6 +89,8 @@ class _Jax(_Adapter):
     def export(self, array: Any) -> object:
         if isinstance(array, self.module.core.Tracer):
             raise BufferError("it is a tracer, which has no memory; call shapejit outside jax.jit, grad and vmap")
+        if array.is_deleted():
+            raise BufferError("it was deleted, or donated to a jitted function; pass that function's result, or a copy")
         if len(array.sharding.device_set) > 1:
             raise BufferError("it is on several devices; pass one of its addressable_shards' data")
         return array.__dlpack__(stream=None)  # waits for the array, without the GIL

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from shapejit._masks import suppress_masks
+from shapejit._tensor_memory import may_convert
 from shapejit.compat._default_group import or_default
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ def solution(
     """
     ranks = or_default("suppress_masks", group)
     masks, scores = low_res_masks_local, obj_scores_local
-    if isinstance(scores, Tensor) and scores.shape[1:] == (1,):
+    if isinstance(scores, Tensor) and scores.ndim == 2 and may_convert(scores) and scores.shape[1] == 1:
         scores = scores[:, 0]
-    if isinstance(masks, Tensor) and isinstance(last_occluded, Tensor):
+    if isinstance(masks, Tensor) and isinstance(last_occluded, Tensor) and may_convert(last_occluded):
         last_occluded = last_occluded.long().to(masks.device)
     return suppress_masks(masks, scores, num_obj_per_gpu, last_occluded, iou_threshold, reverse, ranks)

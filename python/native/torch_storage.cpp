@@ -1,0 +1,58 @@
+#include "torch_storage.hpp"
+
+#include <dlfcn.h>
+
+#include <optional>
+
+namespace shapejit::python {
+namespace {
+
+// Two functions of PyTorch's stable C interface. Each takes the address of an at::Tensor, and returns 0 for success.
+struct StorageApi {
+  using Getter = std::int32_t (*)(void* tensor, std::int64_t* value);
+  Getter offset = nullptr;
+  Getter bytes = nullptr;
+};
+
+// A Python tensor starts with its at::Tensor, which is one pointer.
+void** aten_tensor_of(nb::handle tensor) { return reinterpret_cast<void**>(tensor.ptr() + 1); }
+
+// That layout is not promised, so it is held against what PyTorch says of a tensor.
+[[gnu::noinline]] StorageApi find_storage_api(nb::handle tensor) {
+  const nb::object address = nb::getattr(tensor, "_cdata", nb::none());
+  if (!address.equal(nb::int_(reinterpret_cast<std::uintptr_t>(*aten_tensor_of(tensor))))) return {};
+  void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) return {};
+  const auto find = [library](const char* name) { return reinterpret_cast<StorageApi::Getter>(dlsym(library, name)); };
+  return {.offset = find("aoti_torch_get_storage_offset"), .bytes = find("aoti_torch_get_storage_size")};
+}
+
+}  // namespace
+
+bool surely_has_memory(nb::handle tensor, const DLTensor& described) {
+  std::int64_t last = 0;
+  for (int axis = 0; axis < described.ndim; ++axis) {
+    if (described.shape[axis] == 0) return true;
+    last += (described.shape[axis] - 1) * described.strides[axis];
+  }
+
+  // Filled without a guard of its own: asking the tensor may release the GIL, and a guard would then deadlock.
+  static std::optional<StorageApi> api;
+  if (!api) api = find_storage_api(tensor);
+  if (api->offset == nullptr || api->bytes == nullptr) return false;
+
+  const std::int64_t element = (described.dtype.bits * described.dtype.lanes + 7) / 8;
+  std::int64_t offset = 0;
+  std::int64_t bytes = 0;
+  // A storage without an address gives its tensors their bare offsets for one.
+  return api->offset(static_cast<void*>(aten_tensor_of(tensor)), &offset) == 0 &&
+         reinterpret_cast<std::intptr_t>(address_of(described)) != offset * element &&
+         api->bytes(static_cast<void*>(aten_tensor_of(tensor)), &bytes) == 0 && (offset + last + 1) * element <= bytes;
+}
+
+std::string missing_memory(nb::handle tensor) {
+  const nb::object kind = nb::module_::import_("shapejit._tensor_memory").attr("missing_memory")(tensor);
+  return kind.is_none() ? std::string() : nb::str(kind).c_str();
+}
+
+}  // namespace shapejit::python
