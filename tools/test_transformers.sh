@@ -38,7 +38,8 @@ import torch._dynamo
 def test(release: str, folder: str, *options: str) -> None:
     sys.path[:0] = f"{folder}/{release}", f"{folder}/common"
     os.environ["SHAPEJIT_TEST_TRANSFORMERS"] = release
-    sys.exit(int(pytest.main(["-q", "-rfE", "tests/python/test_transformers.py", *options])))
+    files = "tests/python/test_transformers.py", "tests/python/test_transformers_fallback.py"
+    sys.exit(int(pytest.main(["-q", "-rfE", *files, *options])))
 
 
 gc.freeze()

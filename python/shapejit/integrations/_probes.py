@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import shapejit
-from shapejit.integrations._stand_in import SECONDS, TOKEN_TYPES, Result, StandIn
+from shapejit.integrations._eager_op import SECONDS, TOKEN_TYPES, Result
+from shapejit.integrations._stand_in import StandIn
 
 _TEXT, _IMAGE, _VIDEO = range(3)  # as token types
 
@@ -78,9 +81,20 @@ def _difference(theirs: Any, ours: Result) -> str | None:
     return None
 
 
+@contextlib.contextmanager
+def _f32_by_default() -> Iterator[None]:
+    """The conventions are those of f32. The stand-in looks at the default dtype itself, at each call."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
 def mismatch(stand_in: StandIn, device: torch.device) -> str | None:
     """The first way in which the original differs from the stand-in, whose kernels run on `device`."""
-    with torch.device("cpu"):
+    with torch.device("cpu"), _f32_by_default():
         for title, probe in _probes(stand_in).items():
             masked = {"attention_mask": torch.ones_like(probe["input_ids"]), **probe}  # so that one kernel serves both
             try:

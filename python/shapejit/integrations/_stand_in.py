@@ -13,12 +13,9 @@ from torch import Tensor
 
 import shapejit
 from shapejit import _native
+from shapejit.integrations._eager_op import SECONDS, TOKEN_TYPES, Result, call_in_graph, register
 
-Result = tuple[Tensor, Tensor]
-
-TOKEN_TYPES = "mm_token_type_ids"
-SECONDS = "second_per_grid_ts"
-PARAMETERS = frozenset({"input_ids", TOKEN_TYPES, "image_grid_thw", "video_grid_thw", SECONDS, "attention_mask"})
+_WHOLE_SECONDS = ("qwen2.5-vl@4.57", "qwen2.5-vl@5.17")
 
 
 def _same_in_f32(seconds: Any, convention: str) -> bool:
@@ -26,12 +23,29 @@ def _same_in_f32(seconds: Any, convention: str) -> bool:
     if isinstance(seconds, Tensor):
         if seconds.dtype is torch.float32:
             return True
-        truncated = convention in ("qwen2.5-vl@4.57", "qwen2.5-vl@5.17")
-        return truncated and seconds.dtype is not torch.float64
+        return convention in _WHOLE_SECONDS and seconds.dtype is not torch.float64
     if not isinstance(seconds, list | tuple) or not all(type(each) in (float, int) for each in seconds):
         return False
     # The first convention rounds a Python float to f32 before it does anything else with it.
     return convention == "qwen2.5-vl" or array("f", seconds).tolist() == list(seconds)
+
+
+def _same_under_default_dtype(seconds: Any, tokens_per_second: float, convention: str) -> bool:
+    """Whether a video's times are those of f32. Frame numbers times a Python float take PyTorch's default dtype."""
+    default = torch.get_default_dtype()
+    if default is torch.float32 or convention == "qwen2-vl" or convention.startswith("qwen3-vl"):
+        return True
+    if convention.startswith("qwen2-vl"):
+        return default is torch.float64  # the factor is 1.0, but 16 bits round the frame numbers of a long video
+    if convention in _WHOLE_SECONDS:
+        return isinstance(tokens_per_second, int)
+    return isinstance(seconds, Tensor)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_exporting() -> bool:
+    """Dynamo runs this for real. By itself it takes the question for true, also under torch.compile."""
+    return torch.compiler.is_exporting()
 
 
 class StandIn:
@@ -57,19 +71,35 @@ class StandIn:
             config.vision_start_token_id,
             config.vision_config.tokens_per_second if self._timed else 1,
         )
+        self._name = register(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._name = register(self)  # a copy needs its own
 
     def __call__(self, *args: Any, **kwargs: Any) -> Result:
         given = dict(zip(self.names, args, strict=False), **kwargs)
         binds = len(given) == len(args) + len(kwargs) and (
             self._ignores_others or all(name in self.names for name in kwargs)
         )
-        if binds and self._serves(given):
+        if not (binds and self._has_blocks(given)):
+            return self.__wrapped__(*args, **kwargs)
+        # An exported program outlives this object, so it gets rope_index itself.
+        if torch.compiler.is_dynamo_compiling() and not _is_exporting():
+            result = call_in_graph(self._name, {name: given.get(name) for name in self.names})
+            return torch.compiler.disable(self.__call__)(*args, **kwargs) if result is None else result
+        if self._serves(given):
             try:
                 return self.compute(given)
             except shapejit.ArgumentError as refusal:
                 # The original accepts some input that rope_index does not, so it has the last word.
                 warnings.warn(f"{refusal} (this call goes to the original get_rope_index)", RuntimeWarning, 2)
         return self.__wrapped__(*args, **kwargs)
+
+    def _has_blocks(self, given: dict[str, Any]) -> bool:
+        return (given.get("image_grid_thw") is not None or given.get("video_grid_thw") is not None) and (
+            not self._typed or given.get(TOKEN_TYPES) is not None
+        )
 
     def _serves(self, given: dict[str, Any]) -> bool:
         ids = given.get("input_ids")
@@ -78,9 +108,11 @@ class StandIn:
             isinstance(ids, Tensor)
             and (ids.is_cuda or (ids.is_cpu and _native.emulates()))
             and ids.dtype is torch.int64  # the original's positions take the type of the ids
-            and (given.get("image_grid_thw") is not None or given.get("video_grid_thw") is not None)
-            and (not self._typed or given.get(TOKEN_TYPES) is not None)
             and (seconds is None or _same_in_f32(seconds, self.convention))
+            and (
+                given.get("video_grid_thw") is None
+                or _same_under_default_dtype(seconds, self.settings[-1], self.convention)
+            )
         )
 
     def compute(self, given: dict[str, Any]) -> Result:

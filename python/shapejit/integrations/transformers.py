@@ -11,8 +11,9 @@ from torch.nn import Module
 
 from shapejit import ArgumentError, Error, _native
 from shapejit._errors import a_type
+from shapejit.integrations._eager_op import PARAMETERS, TOKEN_TYPES
 from shapejit.integrations._probes import mismatch
-from shapejit.integrations._stand_in import PARAMETERS, TOKEN_TYPES, StandIn
+from shapejit.integrations._stand_in import StandIn
 
 __all__ = ["patch", "unpatch"]
 
