@@ -18,6 +18,8 @@ def needs_gradient(op: str, out: object = None, **inputs: object) -> bool:
         raise ArgumentError(f"{op} has no forward-mode derivative, but an argument is a dual tensor; pass its primal")
     if not (modes.is_grad_enabled() and any(isinstance(each, modes.Tensor) and each.requires_grad for each in values)):
         return False
+    if modes.has_transformed(values):
+        return False  # the call refuses that tensor by name, where an autograd.Function would fail obscurely
     if modes.is_jit_tracing():
         _native.refuse_jit_trace(op)  # the call itself could not tell, since an autograd.Function pauses the tracer
     if out is not None:

@@ -3,13 +3,24 @@
 from typing import Any
 
 from torch import Tensor, is_grad_enabled
+from torch._C import _are_functorch_transforms_active as is_transforming
 from torch._C import _len_torch_dispatch_stack as dispatch_modes
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 from torch.compiler import is_dynamo_compiling
 from torch.jit import is_tracing as is_jit_tracing  # type: ignore[attr-defined]
 
-__all__ = ["Tensor", "has_tangent", "increment_version", "is_grad_enabled", "is_jit_tracing", "tracing", "unobserved"]
+__all__ = [
+    "Tensor",
+    "has_tangent",
+    "has_transformed",
+    "increment_version",
+    "is_grad_enabled",
+    "is_jit_tracing",
+    "tracing",
+    "unobserved",
+]
 
 
 def tracing() -> bool:
@@ -23,6 +34,15 @@ def tracing() -> bool:
 def has_tangent(values: tuple[object, ...]) -> bool:
     return forward_ad._current_level >= 0 and any(
         isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None for value in values
+    )
+
+
+def has_transformed(values: tuple[object, ...]) -> bool:
+    """Whether eager code has a wrapper of torch.vmap or torch.func among these."""
+    return (
+        is_transforming()
+        and not tracing()
+        and any(isinstance(value, Tensor) and is_functorch_wrapped_tensor(value) for value in values)
     )
 
 

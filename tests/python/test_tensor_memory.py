@@ -161,6 +161,12 @@ def test_the_sam3_extension_converts_nothing_that_is_freed(device, name, at):
     assert_refused(refusal(sam3.solution, *given, group=shapejit.Group.threads(1)[0]), name, "freed")
 
 
+def test_transforms_are_refused_also_when_a_gradient_is_required(device):
+    layer, x = shapejit.nn.GatherLinear(2, 4, 3, device=device), torch.ones(2, 5, 4, device=device)
+    assert_refused(refusal(torch.vmap(layer), x[None]), "x", "batched tensor")
+    assert_refused(refusal(torch.func.grad(lambda x: layer(x).sum()), x), "x", "gradient-tracking tensor")
+
+
 def test_the_other_ranks_hear_of_it(device):
     def body(group):
         x = torch.ones(5, 4, device=device)
