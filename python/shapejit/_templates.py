@@ -126,7 +126,7 @@ class Kernel:
         must be contiguous, unless `strided` says that the kernel knows their strides.
         """
         native = self._native or self._loaded(arguments)
-        return native.launch(arguments, grid, block, shared_bytes, cluster, bool(dependent), bool(strided))
+        return native.launch(arguments, grid, block, shared_bytes, cluster, dependent, strided)
 
     def occupancy(self, threads: int, shared_bytes: int = 0) -> int:
         """How many blocks of this size a multiprocessor holds at once."""
