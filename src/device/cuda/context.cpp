@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "core/error.hpp"
 #include "core/interrupt.hpp"
 #include "device/cuda/blas.hpp"
 #include "device/cuda/function.hpp"
