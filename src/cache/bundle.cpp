@@ -17,17 +17,28 @@ constexpr int kBundleFormat = 1;
 
 bool is_bundle(const fs::path& folder) {
   std::error_code ignored;
-  return fs::exists(folder / kManifestFile, ignored);
+  return fs::exists(fs::symlink_status(folder / kManifestFile, ignored));
+}
+
+std::string unreadable_bundle(const fs::path& folder, const std::string& cause) {
+  return text("{0}; give this user access to the bundle (`chmod -R a+rX {1}`), or restore its files", cause,
+              shell_word(folder));
+}
+
+std::optional<std::string> read_from_bundle(const fs::path& folder, const fs::path& file) {
+  FileReading reading = try_reading(file);
+  if (const std::string cause = reading.contents ? "" : why_unreadable(file, reading.error); !cause.empty())
+    reject("{}", unreadable_bundle(folder, cause));
+  return std::move(reading.contents);
 }
 
 Manifest read_manifest(const fs::path& folder) {
-  const auto contents = read_file(folder / kManifestFile);
+  const auto contents = read_from_bundle(folder, folder / kManifestFile);
   if (!contents) {
-    reject("{} is not a bundle: it has no {} that can be read; make one with `shapejit precompile`", folder.string(),
-           kManifestFile);
+    reject("{} is not a bundle: it has no {}; make one with `shapejit precompile`", folder.string(), kManifestFile);
   }
   try {
-    const Json fields = Json::parse(*contents);
+    const Json fields = parse_json(*contents);
     if (const int format = fields.at("shapejit_bundle"); format > kBundleFormat) {
       reject("the bundle {} has format {}, but this release reads up to {}; upgrade shapejit", folder.string(), format,
              kBundleFormat);
@@ -52,9 +63,7 @@ Bundle::Bundle(const std::string& folder, const std::string& own_release) {
   root_ = fs::absolute(folder);
   release_ = manifest.release;
   std::vector<fs::path> folders{root_};
-  std::error_code error;
-  for (fs::directory_iterator at(root_, error); !error && at != fs::directory_iterator(); at.increment(error))
-    folders.push_back(*at);
+  for (const std::string& name : list_folder(root_).names) folders.push_back(root_ / name);
   for (const fs::path& each : folders) {
     if (is_world_writable(each))
       reject("everyone may write to {0}, so its code is not trusted; run `chmod -R o-w {0}`", shell_word(each));
@@ -62,7 +71,7 @@ Bundle::Bundle(const std::string& folder, const std::string& own_release) {
   if (!manifest.complete)
     log_warning(text("the bundle {} is unfinished; run its `shapejit precompile` again", root_.string()));
   if (release_ == own_release) return;
-  for (const EntryFile& file : entry_files(root_)) labels_.emplace(file.name.arch, file.name.label);
+  for (const EntryFile& file : entry_files(root_, Symlinks::follow)) labels_.emplace(file.name.arch, file.name.label);
 }
 
 void Bundle::warn_once(const EntryName& name, const std::string& flaw) {
@@ -71,8 +80,18 @@ void Bundle::warn_once(const EntryName& name, const std::string& flaw) {
                    shell_word(root_), flaw));
 }
 
+std::string Bundle::obstacle_to(const EntryName& name) const {
+  const int error = try_reading(root_ / name.path()).error;
+  const std::string cause = error == 0 ? "" : why_unreadable(root_ / name.path(), error);
+  return cause.empty() ? "" : unreadable_bundle(root_, cause);
+}
+
 std::optional<Binary> Bundle::find(const EntryName& name) {
   const auto bytes = read_file(root_ / name.path());
+  if (const std::string obstacle = bytes ? "" : obstacle_to(name); !obstacle.empty()) {
+    if (warned_.add(obstacle)) log_warning(obstacle);
+    return std::nullopt;
+  }
   auto binary = bytes ? decode_entry(name.key, *bytes) : std::nullopt;
   if (bytes && !binary) warn_once(name, "damaged");
   if (!bytes && labels_.contains({name.arch, name.label})) warn_once(name, "stale, from release " + release_);

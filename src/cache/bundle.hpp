@@ -27,6 +27,12 @@ bool is_bundle(const std::filesystem::path& folder);
 Manifest read_manifest(const std::filesystem::path& folder);
 std::string format_manifest(const Manifest& manifest);
 
+// `cause`, from why_unreadable, with what to do about it.
+std::string unreadable_bundle(const std::filesystem::path& folder, const std::string& cause);
+
+// None if there is simply no such file. Throws if it cannot be read.
+std::optional<std::string> read_from_bundle(const std::filesystem::path& folder, const std::filesystem::path& file);
+
 class Bundle {
  public:
   // Throws for a folder that is no bundle, or cannot be trusted.
@@ -34,8 +40,12 @@ class Bundle {
 
   [[nodiscard]] const std::filesystem::path& root() const { return root_; }
 
-  // Warns, once for each, of an entry that is damaged or that another release built from other source.
+  // Warns, once for each, of an entry that is damaged, cannot be read, or was built from other source by another
+  // release.
   std::optional<Binary> find(const EntryName& name);
+
+  // Why the entry cannot be read, and what to do; empty if it can, or is simply absent.
+  [[nodiscard]] std::string obstacle_to(const EntryName& name) const;
 
  private:
   void warn_once(const EntryName& name, const std::string& flaw);

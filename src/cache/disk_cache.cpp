@@ -8,6 +8,7 @@
 
 #include "cache/bundle.hpp"
 #include "cache/entry_files.hpp"
+#include "cache/line_file.hpp"
 #include "core/hash.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
@@ -21,20 +22,21 @@ DiskCache::DiskCache(const std::optional<std::string>& folder, std::uint64_t lim
   if (folder) root_ = fs::absolute(*folder, ignored);
 }
 
-// Cubins are code, so whoever can write here could run anything in this process.
-void DiskCache::check_trusted(const fs::path& folder) const {
+Trust DiskCache::check_trusted(const fs::path& folder) const {
   if (root_.empty()) throw std::runtime_error("neither HOME nor XDG_CACHE_HOME is set");
   if (is_bundle(root_)) throw std::runtime_error(text("{} is a bundle, which is never written", root_.string()));
-  for (const fs::path& each : {root_, folder}) {
-    if (is_world_writable(each)) {
-      throw std::runtime_error(text("everyone may write to {}, so it is not trusted", each.string()));
-    }
-  }
+  const Trust trust(root_);
+  trust.check(folder);
+  return trust;
 }
 
-void DiskCache::prepare(const fs::path& folder) const {
+// Another user may make a folder first, and a new cache inside a team's is not the team's.
+Trust DiskCache::prepare(const fs::path& folder) const {
   check_trusted(folder);
   create_private_folders(folder);
+  const Trust trust = check_trusted(folder);
+  trust.share(folder);
+  return trust;
 }
 
 void DiskCache::warn_once(const std::string& reason) {
@@ -42,17 +44,28 @@ void DiskCache::warn_once(const std::string& reason) {
   log_warning(text("kernels are not cached on disk: {}; set SHAPEJIT_CACHE_DIR to a private, writable folder", reason));
 }
 
+bool DiskCache::accepts(const Trust& trust, const fs::path& file, const FileReading& reading) {
+  try {
+    if (reading.ownership) trust.check(file, *reading.ownership);
+    return true;
+  } catch (const std::runtime_error& error) {
+    if (!warned_of_file_.exchange(true)) log_warning(text("{}; such files of the cache are not read", error.what()));
+    return false;
+  }
+}
+
 std::optional<Binary> DiskCache::find(const EntryName& name) {
   const fs::path file = root_ / name.path();
+  FileReading reading;
   try {
-    check_trusted(file.parent_path());
+    const Trust trust = check_trusted(file.parent_path());
+    reading = try_reading(file);
+    if (!reading.contents || !accepts(trust, file, reading)) return std::nullopt;
   } catch (const std::runtime_error& error) {
     warn_once(error.what());
     return std::nullopt;
   }
-  const auto bytes = read_file(file);
-  if (!bytes) return std::nullopt;
-  auto binary = decode_entry(name.key, *bytes);
+  auto binary = decode_entry(name.key, *reading.contents);
   if (!binary) log_info(text("{} is damaged, and will be rebuilt", file.string()));
   if (binary) ::utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
   return binary;
@@ -62,8 +75,7 @@ bool DiskCache::store(const EntryName& name, const Binary& binary) {
   const fs::path file = root_ / name.path();
   const std::string entry = encode_entry(name.key, binary);
   try {
-    prepare(file.parent_path());
-    replace_file(file, entry);
+    replace_file(file, entry, prepare(file.parent_path()).file_permissions());
   } catch (const std::runtime_error& error) {
     warn_once(error.what());
     return false;
@@ -74,11 +86,14 @@ bool DiskCache::store(const EntryName& name, const Binary& binary) {
 
 Descriptor DiskCache::open_lock_file() const {
   try {
-    prepare(root_);
+    const Trust trust = prepare(root_);
+    const fs::path path = root_ / "lock";
+    Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR));
+    trust.share(path);
+    return file;
   } catch (const std::runtime_error&) {
     return Descriptor();  // storing will say why
   }
-  return Descriptor(::open((root_ / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR));
 }
 
 // The lock file holds a running total of the bytes, so that the folder is listed only when that passes the limit. A
@@ -100,6 +115,26 @@ void DiskCache::count(const fs::path& added, std::uint64_t bytes) const {
 FileLock DiskCache::lock(const EntryName& name, const std::function<bool()>& give_up) {
   const auto too_long = after_seconds(120);
   return {open_lock_file(), static_cast<std::int64_t>(hash64(name.key) >> 2), [&] { return too_long() || give_up(); }};
+}
+
+std::vector<TuningRecord> DiskCache::tuning_records() {
+  try {
+    const Trust trust = check_trusted(root_);
+    const fs::path file = root_ / kTuningFile;
+    const FileReading reading = try_reading(file);
+    if (!ownership_of(file) || !accepts(trust, file, reading)) return {};
+    return records_in(file, reading);
+  } catch (const std::runtime_error&) {
+    return {};  // the first kernel that is wanted will say why
+  }
+}
+
+void DiskCache::add(const TuningRecord& record) {
+  const Trust trust = prepare(root_);
+  const fs::path file = root_ / kTuningFile;
+  trust.check(file);
+  LineFile(file).add(std::array{format_record(record)});
+  trust.share(file);
 }
 
 std::optional<std::string> DiskCache::trouble() {

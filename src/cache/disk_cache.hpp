@@ -7,6 +7,8 @@
 #include <string>
 
 #include "cache/entry.hpp"
+#include "cache/trust.hpp"
+#include "cache/tuning_file.hpp"
 #include "core/file_lock.hpp"
 
 namespace shapejit::detail {
@@ -17,7 +19,6 @@ class DiskCache {
 
   // Empty if there is no home to put it in.
   [[nodiscard]] const std::filesystem::path& root() const { return root_; }
-  [[nodiscard]] bool trusted() const { return !root_.empty() && !is_world_writable(root_); }
 
   // A hit counts as a use.
   std::optional<Binary> find(const EntryName& name);
@@ -29,19 +30,26 @@ class DiskCache {
   // `give_up` says so, the result holds nothing.
   FileLock lock(const EntryName& name, const std::function<bool()>& give_up);
 
+  // None, and a warning, unless their file is trusted.
+  std::vector<TuningRecord> tuning_records();
+
+  // Throws std::runtime_error.
+  void add(const TuningRecord& record);
+
   // Why kernels cannot be stored here, if they cannot.
   std::optional<std::string> trouble();
 
  private:
-  void check_trusted(const std::filesystem::path& folder) const;
-  void prepare(const std::filesystem::path& folder) const;
+  Trust check_trusted(const std::filesystem::path& folder) const;
+  Trust prepare(const std::filesystem::path& folder) const;
   [[nodiscard]] Descriptor open_lock_file() const;
   void count(const std::filesystem::path& added, std::uint64_t bytes) const;
+  bool accepts(const Trust& trust, const std::filesystem::path& file, const FileReading& reading);
   void warn_once(const std::string& reason);
 
   std::filesystem::path root_;
   std::uint64_t limit_;
-  std::atomic<bool> warned_ = false;
+  std::atomic<bool> warned_ = false, warned_of_file_ = false;
 };
 
 }  // namespace shapejit::detail

@@ -21,20 +21,11 @@ bool names_an_arch(const std::string& folder) {
   }
 }
 
-std::vector<fs::directory_entry> children_of(const fs::path& folder, fs::file_type type) {
-  std::vector<fs::directory_entry> children;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator(); at.increment(error)) {
-    if (std::error_code gone; at->symlink_status(gone).type() == type) children.push_back(*at);
-  }
-  return children;
-}
-
 // Of <label>-<key>.kernel, or of that with a partial file's ending.
-std::optional<EntryFile> as_entry(const fs::directory_entry& file, const std::string& arch) {
+std::optional<EntryFile> as_entry(const fs::path& file, const std::string& arch) {
   constexpr std::string_view kEnding = ".kernel";
   constexpr std::size_t kKeyDigits = 32;
-  std::string name = file.path().filename();
+  std::string name = file.filename();
   const auto suffix = name.rfind(kPartialSuffix);
   const bool partial = suffix != std::string::npos && name.size() == suffix + kPartialSuffix.size() + 6;
   if (partial) name.erase(suffix);
@@ -43,24 +34,39 @@ std::optional<EntryFile> as_entry(const fs::directory_entry& file, const std::st
   const std::string key = name.substr(dash + 1, kKeyDigits);
   if (name[dash] != '-' || key.find_first_not_of("0123456789abcdef") != std::string::npos) return std::nullopt;
 
-  std::error_code no_size, no_time;
-  const EntryFile found{.path = file.path(),
-                        .name = {.arch = arch, .label = name.substr(0, dash), .key = key},
-                        .bytes = file.file_size(no_size),
-                        .used = file.last_write_time(no_time),
-                        .partial = partial};
-  return no_size || no_time ? std::nullopt : std::optional(found);
+  return EntryFile{.path = file,
+                   .name = {.arch = arch, .label = name.substr(0, dash), .key = key},
+                   .bytes = 0,
+                   .used = {},
+                   .partial = partial};
 }
 
 }  // namespace
 
-std::vector<EntryFile> entry_files(const fs::path& root) {
+std::vector<EntryFile> entry_files(const fs::path& root, Symlinks links, std::string* trouble) {
+  const auto note = [&](const fs::path& path, int error) {
+    if (trouble != nullptr && trouble->empty() && error != 0) *trouble = why_unreadable(path, error);
+  };
+  const auto children_of = [&](const fs::path& folder) {
+    FolderListing listing = list_folder(folder);
+    note(folder, listing.error);
+    return std::move(listing.names);
+  };
+  const auto is_link = [](const fs::path& path) {
+    std::error_code gone;
+    return fs::is_symlink(path, gone);
+  };
   std::vector<EntryFile> files;
-  for (const auto& folder : children_of(root, fs::file_type::directory)) {
-    const std::string arch = folder.path().filename();
-    if (!names_an_arch(arch)) continue;
-    for (const auto& file : children_of(folder, fs::file_type::regular)) {
-      if (auto entry = as_entry(file, arch)) files.push_back(std::move(*entry));
+  for (const std::string& arch : children_of(root)) {
+    if (!names_an_arch(arch) || (links == Symlinks::skip && is_link(root / arch))) continue;
+    for (const std::string& name : children_of(root / arch)) {
+      auto entry = as_entry(root / arch / name, arch);
+      if (!entry || (links == Symlinks::skip && is_link(entry->path))) continue;
+      std::error_code error;
+      entry->bytes = fs::file_size(entry->path, error);
+      if (!error) entry->used = fs::last_write_time(entry->path, error);
+      note(entry->path, error.value());
+      if (!error || is_link(entry->path)) files.push_back(std::move(*entry));
     }
   }
   std::ranges::sort(files, {}, [](const EntryFile& file) { return std::tie(file.used, file.name.key); });

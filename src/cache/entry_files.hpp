@@ -18,9 +18,12 @@ struct EntryFile {
   bool partial;  // being written, or left by a process that died
 };
 
-// The plain files that are named as entries and lie in an architecture's folder, least recently used first. Links are
-// not followed.
-std::vector<EntryFile> entry_files(const std::filesystem::path& root);
+enum class Symlinks : std::uint8_t { skip, follow };
+
+// The plain files that are named as entries and lie in an architecture's folder, least recently used first. Where links
+// are followed, one that leads nowhere counts too. `trouble` gets the cause if some of them could not be seen.
+std::vector<EntryFile> entry_files(const std::filesystem::path& root, Symlinks links = Symlinks::skip,
+                                   std::string* trouble = nullptr);
 
 // Removes entries, least recently used first, until the rest fit `limit` and were all used after `cutoff`. Abandoned
 // partial files go too, and `spared` stays.

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "core/c_locale.hpp"
 #include "core/file_lock.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
@@ -23,6 +24,7 @@ void LineFile::note_lines(std::string_view contents) {
 
 void LineFile::add(std::span<const std::string> lines) {
   const auto failure = [this](int code) {
+    const CLocale untranslated;
     return std::system_error(code, std::generic_category(), "cannot write " + path_.string());
   };
   const std::lock_guard own(mutex_);

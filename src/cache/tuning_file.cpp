@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
@@ -14,7 +13,7 @@ constexpr int kTuningFormat = 1;
 
 std::optional<TuningRecord> parse_record(const std::string& line) {
   try {
-    const Json fields = Json::parse(line);
+    const Json fields = parse_json(line);
     if (fields.at("format") != kTuningFormat) return std::nullopt;
     TuningRecord record;
     fields.at("gpu").get_to(record.gpu);
@@ -44,9 +43,15 @@ std::string format_record(const TuningRecord& record) {
 }
 
 std::vector<TuningRecord> read_records(const std::filesystem::path& folder) {
+  return records_in(folder / kTuningFile, try_reading(folder / kTuningFile));
+}
+
+std::vector<TuningRecord> records_in(const std::filesystem::path& file, const FileReading& reading) {
+  if (const std::string cause = reading.contents ? "" : why_unreadable(file, reading.error); !cause.empty())
+    log_warning(text("tuning records are not used: {}", cause));
   std::vector<TuningRecord> records;
   int skipped = 0;
-  for (const std::string& line : split(read_file(folder / kTuningFile).value_or(""), '\n')) {
+  for (const std::string& line : split(reading.contents.value_or(""), '\n')) {
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
     if (auto record = parse_record(line)) {
       records.push_back(std::move(*record));
@@ -55,8 +60,7 @@ std::vector<TuningRecord> read_records(const std::filesystem::path& folder) {
     }
   }
   if (skipped > 0) {
-    log_warning(text("{} line(s) of {} are damaged or from a later release, and are not used", skipped,
-                     (folder / kTuningFile).string()));
+    log_warning(text("{} line(s) of {} are damaged or from a later release, and are not used", skipped, file.string()));
   }
   std::ranges::stable_sort(records, {}, &TuningRecord::time);
   return records;

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/files.hpp"
+
 namespace shapejit::detail {
 
 inline constexpr const char* kTuningFile = "tuning.jsonl";
@@ -24,5 +26,8 @@ std::string format_record(const TuningRecord& record);
 
 // Oldest first. Lines that cannot be read are skipped, with one warning.
 std::vector<TuningRecord> read_records(const std::filesystem::path& folder);
+
+// The same for a file that has been read, or could not be, which is worth a warning too.
+std::vector<TuningRecord> records_in(const std::filesystem::path& file, const FileReading& reading);
 
 }  // namespace shapejit::detail

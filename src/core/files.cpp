@@ -1,19 +1,30 @@
 #include "core/files.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdio>
+#include <memory>
 #include <system_error>
 
+#include "core/c_locale.hpp"
 #include "core/text.hpp"
 
 namespace shapejit::detail {
 namespace {
 
 [[noreturn]] void fail_on(const std::string& action, int code = errno) {
+  const CLocale untranslated;
   throw std::system_error(code, std::generic_category(), action);
+}
+
+Ownership ownership_in(const struct stat& status) {
+  return {.user = status.st_uid, .group = status.st_gid, .mode = status.st_mode};
 }
 
 }  // namespace
@@ -28,23 +39,70 @@ TemporaryFolder::TemporaryFolder() {
   path_ = std::filesystem::absolute(name);
 }
 
+// remove_all would end the process if memory ran out.
 TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  const auto remove = [](const char* path, const struct stat* /*status*/, int /*kind*/, FTW* /*place*/) {
+    std::ignore = std::remove(path);
+    return 0;
+  };
+  ::nftw(path_.c_str(), remove, 16, FTW_DEPTH | FTW_PHYS);
 }
 
-std::optional<std::string> read_file(const std::filesystem::path& path) {
+std::optional<Ownership> ownership_of(const std::filesystem::path& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? std::optional(ownership_in(status)) : std::nullopt;
+}
+
+FileReading try_reading(const std::filesystem::path& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
-  if (!file || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  if (!file || ::fstat(file.get(), &status) != 0) return {.error = errno};
+  if (!S_ISREG(status.st_mode)) return {.error = S_ISDIR(status.st_mode) ? EISDIR : ENODEV};
   std::string contents(static_cast<std::size_t>(status.st_size), '\0');
   for (std::size_t done = 0; done < contents.size();) {
     const ssize_t got = ::read(file.get(), contents.data() + done, contents.size() - done);
     if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) return std::nullopt;
+    if (got <= 0) return {.error = got < 0 ? errno : EIO};
     done += static_cast<std::size_t>(got);
   }
-  return contents;
+  return {.contents = std::move(contents), .ownership = ownership_in(status)};
+}
+
+std::optional<std::string> read_file(const std::filesystem::path& path) { return try_reading(path).contents; }
+
+FolderListing list_folder(const std::filesystem::path& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> open(::opendir(folder.c_str()), ::closedir);
+  if (!open) return {.error = errno};
+  FolderListing listing;
+  for (;;) {
+    errno = 0;
+    const dirent* child = ::readdir(open.get());
+    listing.error = errno;
+    if (child == nullptr) break;
+    if (const std::string_view name = child->d_name; name != "." && name != "..") listing.names.emplace_back(name);
+  }
+  std::ranges::sort(listing.names);
+  return listing;
+}
+
+std::string why_unreadable(const std::filesystem::path& path, int error) {
+  std::filesystem::path so_far;
+  for (const auto& part : path) {
+    const std::string folder = so_far.empty() ? "." : so_far.string();
+    so_far /= part;
+    if (ownership_of(so_far)) continue;
+    const int code = errno;
+    std::error_code no_link;
+    if (const auto target = std::filesystem::read_symlink(so_far, no_link); !no_link) {
+      return text("{} is a link to {}, which cannot be followed: {}", so_far.string(), target.string(),
+                  system_message(code));
+    }
+    if (code == EACCES || code == ENOTDIR) return text("{} cannot be entered: {}", folder, system_message(code));
+    break;
+  }
+  if (error == ENOENT) return "";
+  return text("{} cannot be read: {}", path.string(),
+              error == ENODEV ? "it is not a plain file" : system_message(error));
 }
 
 bool write_all(const Descriptor& file, std::string_view contents) {

@@ -1,11 +1,14 @@
 // Files and descriptors. Failures are std::system_error.
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace shapejit::detail {
 
@@ -39,6 +42,34 @@ class TemporaryFolder {
  private:
   std::filesystem::path path_;
 };
+
+struct Ownership {
+  uid_t user = 0;
+  gid_t group = 0;
+  mode_t mode = 0;
+};
+
+// Follows links. None if there is nothing to be seen at `path`.
+std::optional<Ownership> ownership_of(const std::filesystem::path& path);
+
+struct FileReading {
+  std::optional<std::string> contents{};
+  int error = 0;                         // why there are none
+  std::optional<Ownership> ownership{};  // of the very file that was opened
+};
+
+FileReading try_reading(const std::filesystem::path& path);
+
+struct FolderListing {
+  std::vector<std::string> names{};  // sorted
+  int error = 0;
+};
+
+// Unlike std::filesystem's iterators, this throws when memory runs out, and does not end the process.
+FolderListing list_folder(const std::filesystem::path& folder);
+
+// The cause of `error` at `path`, naming the link or the folder that is in the way. Empty if there is simply no file.
+std::string why_unreadable(const std::filesystem::path& path, int error);
 
 // None unless `path` is a regular file that can be read.
 std::optional<std::string> read_file(const std::filesystem::path& path);

@@ -3,13 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cstdlib>
 #include <numeric>
 #include <system_error>
 #include <tuple>
 #include <utility>
+
+#include "core/ascii.hpp"
+#include "core/c_locale.hpp"
 
 namespace shapejit::detail {
 namespace {
@@ -33,7 +35,7 @@ std::string format_erased(fmt::string_view pattern, fmt::format_args arguments) 
 
 std::string lowercase(std::string_view word) {
   std::string result(word);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : result) letter = is_upper(letter) ? static_cast<char>(letter - 'A' + 'a') : letter;
   return result;
 }
 
@@ -55,8 +57,7 @@ std::vector<std::string> split(std::string_view whole, char separator) {
 
 std::string shell_word(const std::string& word) {
   const auto is_plain = [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
-           std::string_view("/._-+").find(letter) != std::string_view::npos;
+    return is_word_letter(letter) || std::string_view("/.-+").find(letter) != std::string_view::npos;
   };
   return std::ranges::all_of(word, is_plain) ? word : "'" + join(split(word, '\''), R"('\'')") + "'";
 }
@@ -85,6 +86,9 @@ std::optional<std::string> environment(const char* name) {
   return value;
 }
 
-std::string system_message(int code) { return std::generic_category().message(code); }
+std::string system_message(int code) {
+  const CLocale untranslated;
+  return std::generic_category().message(code);
+}
 
 }  // namespace shapejit::detail

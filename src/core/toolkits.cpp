@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/build.hpp"
+#include "core/files.hpp"
 #include "core/text.hpp"
 
 namespace shapejit::detail {
@@ -15,9 +16,7 @@ using Folders = std::vector<std::filesystem::path>;
 // CUDA 13's wheels share nvidia/cu13. NCCL's, and each of CUDA 12's, has a folder beside it.
 Folders wheels_in(const std::filesystem::path& nvidia) {
   Folders wheels;
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(nvidia, missing)) wheels.push_back(entry.path());
-  std::ranges::sort(wheels);
+  for (const std::string& name : list_folder(nvidia).names) wheels.push_back(nvidia / name);
   return wheels;
 }
 

@@ -14,8 +14,6 @@
 namespace shapejit::detail {
 namespace {
 
-constexpr int kListFormat = 1;
-
 const std::vector<std::string> kDefinitionKeys{"define",        "source", "file",    "headers",
                                                "include_paths", "files",  "options", "arch_specific"};
 const std::vector<std::string> kKernelKeys{"template", "entry", "name", "constants", "arch"};
@@ -44,7 +42,7 @@ Json parse_object(const std::string& entry, const std::string& name, std::size_t
     return true;
   };
   try {
-    return Json::parse(entry, no_key_twice);
+    return parse_json(entry, no_key_twice);
   } catch (const Json::parse_error& error) {
     const auto before = std::string_view(entry).substr(0, error.byte - 1);
     reject("{}, line {}: this is not JSON, which has its keys and words in double quotes: {}", name,
@@ -73,13 +71,13 @@ Json with_own_keys(const Json& given) {
   Json fields = Json::object();
   const bool of_operator =
       std::ranges::any_of(given.items(), [](const auto& item) { return lowercase(item.key()) == "op"; });
+  const int latest = of_operator ? 1 : kTemplateFormat;
   for (const auto& [key, value] : given.items()) {
     const std::string word = lowercase(key);
     if (word != "format") {
       fields[!of_operator || word == "op" || word == "ranks" || word == "arch" ? word : key] = value;
-    } else if (parse_number(word_of(word, value)) != kListFormat) {
-      reject("this line has format {}, but this release reads format {}; upgrade shapejit", one_line(value),
-             kListFormat);
+    } else if (const auto format = parse_number(word_of(word, value)); format != 1 && format != latest) {
+      reject("this line has format {}, but this release reads format {}; upgrade shapejit", one_line(value), latest);
     }
   }
   return fields;
@@ -206,7 +204,7 @@ ListedKernel kernel_from(const Entry& entry, const Templates& templates) {
   }
   ListedKernel kernel{.of = templates.at(name),
                       .entry = fields.value("entry", name),
-                      .name = fields.value("name", ""),
+                      .name = text_from_json(fields.value("name", Json(""))),
                       .constants = {},
                       .arch = arch_of(fields),
                       .where = entry.where};

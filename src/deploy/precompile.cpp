@@ -8,6 +8,7 @@
 #include "cache/entry_files.hpp"
 #include "core/error.hpp"
 #include "deploy/inventory.hpp"
+#include "deploy/linked_folder.hpp"
 #include "engine/state.hpp"
 #include "engine/workers.hpp"
 #include "jit/compilers.hpp"
@@ -27,6 +28,11 @@ void make_folder(const fs::path& folder) {
   if (fs::create_directories(folder) || is_world_writable(folder)) fs::permissions(folder, kOpenFolder);
 }
 
+// A link is replaced and not written through, and only if its text differs.
+void update(const fs::path& file, const std::string& contents) {
+  if (read_file(file) != contents) replace_file(file, contents, kReadOnly);
+}
+
 bool is_own_partial(const fs::path& file) {
   return std::ranges::any_of(std::array{kManifestFile, kShapesFile, kTuningFile}, [&](const char* name) {
     return file.filename().string().starts_with(text("{}{}", name, kPartialSuffix));
@@ -35,7 +41,9 @@ bool is_own_partial(const fs::path& file) {
 
 void check_output(const fs::path& output) {
   if (output.empty()) reject("precompile: there is no folder to put the bundle in; name one, as in -o bundle");
-  if (is_bundle(output) || !fs::exists(output)) return;
+  if (is_bundle(output)) return;
+  if (!fs::is_regular_file(output)) read_from_bundle(output, output / kManifestFile);  // names what hides a manifest
+  if (!fs::exists(output)) return;
   if (!fs::is_directory(output) ||
       !std::all_of(fs::directory_iterator(output), fs::directory_iterator(), is_own_partial))
     reject("precompile: {} is neither a bundle nor an empty folder; name a new one", output.string());
@@ -63,7 +71,7 @@ std::vector<std::string> all_archs(const Precompile& request) {
 
 // The bundle's lines stay as they are, even those that this release cannot read.
 std::string joined_tuning(const fs::path& bundle, const std::vector<TuningRecord>& added) {
-  std::string lines = read_file(bundle / kTuningFile).value_or("");
+  std::string lines = read_from_bundle(bundle, bundle / kTuningFile).value_or("");
   if (!lines.empty() && !lines.ends_with('\n')) lines += '\n';
   const std::vector<std::string> held = split(lines, '\n');
   std::set<std::string> seen(held.begin(), held.end());
@@ -73,10 +81,25 @@ std::string joined_tuning(const fs::path& bundle, const std::vector<TuningRecord
   return lines;
 }
 
+bool is_sound(const fs::path& bundle, const EntryName& name) {
+  const auto held = read_file(bundle / name.path());
+  return held && decode_entry(name.key, *held);
+}
+
+// A folder that is a link stays one while nothing in it has to change.
+std::set<std::string> make_arch_folders(const fs::path& bundle, const Inventory& inventory) {
+  std::set<std::string> archs;
+  for (const auto& item : inventory.items()) {
+    const fs::path folder = bundle / item.name.arch;
+    if (fs::is_symlink(folder) && (is_world_writable(folder) || !is_sound(bundle, item.name))) unfold(folder);
+    if (archs.insert(item.name.arch).second && !fs::is_symlink(folder)) make_folder(folder);
+  }
+  return archs;
+}
+
 // True if it had to be compiled.
 bool provide(const fs::path& bundle, const Inventory& inventory, const Inventory::Item& item) {
-  const fs::path file = bundle / item.name.path();
-  if (const auto held = read_file(file); held && decode_entry(item.name.key, *held)) return false;
+  if (is_sound(bundle, item.name)) return false;
   const workers::Compiling compiling;
   Binary binary;
   try {
@@ -87,7 +110,7 @@ bool provide(const fs::path& bundle, const Inventory& inventory, const Inventory
              ? "\nCorrect or remove that line, or give it an \"arch\"; then run this again."
              : "");
   }
-  replace_file(file, encode_entry(item.name.key, binary), kReadOnly);
+  replace_file(bundle / item.name.path(), encode_entry(item.name.key, binary), kReadOnly);
   return true;
 }
 
@@ -115,7 +138,8 @@ std::size_t provide_all(const Precompile& request, const Inventory& inventory) {
   const std::size_t jobs =
       request.jobs > 0 ? static_cast<std::size_t>(request.jobs) : std::max(std::thread::hardware_concurrency(), 1U);
   std::vector<std::future<void>> threads(std::min(jobs, items.size()));
-  for (auto& thread : threads) thread = std::async(std::launch::async, work);
+  // The work of a thread that cannot start is done by this one.
+  for (auto& thread : threads) thread = std::async(std::launch::async | std::launch::deferred, work);
   for (auto& thread : threads) thread.get();
   return compiled;
 }
@@ -124,8 +148,9 @@ std::vector<std::string> remove_stale(const fs::path& bundle, const Inventory& i
   std::set<fs::path> needed;
   for (const auto& item : inventory.items()) needed.insert(item.name.path());
   std::vector<std::string> stale;
-  for (const EntryFile& file : entry_files(bundle)) {
+  for (const EntryFile& file : entry_files(bundle, Symlinks::follow)) {
     if (!file.partial && needed.contains(file.name.path())) continue;
+    unfold(file.path.parent_path());
     fs::remove(file.path);
     if (!file.partial) stale.push_back(file.name.path());
   }
@@ -150,8 +175,7 @@ BundleReport build_bundle(Engine& engine, const Precompile& request) {
     reject("precompile: the bundle's shape list would be over the limit of {} MiB; make several bundles",
            ShapeList::kMostBytes >> 20);
 
-  const DiskCache& cache = engine.state().resources().store.disk();
-  std::vector<TuningRecord> records = cache.trusted() ? read_records(cache.root()) : std::vector<TuningRecord>();
+  std::vector<TuningRecord> records = engine.state().resources().store.disk().tuning_records();
   for (const std::string& other : request.tuned_in) std::ranges::move(read_records(other), std::back_inserter(records));
   const std::string tuning = joined_tuning(bundle, records);
   std::ranges::move(read_records(bundle), std::back_inserter(records));
@@ -160,15 +184,11 @@ BundleReport build_bundle(Engine& engine, const Precompile& request) {
   make_folder(bundle);
   if (!lock) lock = lock_folder(bundle);
   if (!existed) replace_file(bundle / kManifestFile, format_manifest({.release = release_fingerprint()}), kReadOnly);
-  std::set<std::string> built;
-  for (const auto& item : inventory.items()) {
-    if (built.insert(item.name.arch).second) make_folder(bundle / item.name.arch);
-  }
+  const std::set<std::string> built = make_arch_folders(bundle, inventory);
   const std::size_t compiled = provide_all(request, inventory);
-  if (!tuning.empty()) replace_file(bundle / kTuningFile, tuning, kReadOnly);
-  replace_file(bundle / kShapesFile, lines, kReadOnly);
-  replace_file(bundle / kManifestFile,
-               format_manifest({.release = release_fingerprint(), .archs = archs, .complete = true}), kReadOnly);
+  if (!tuning.empty()) update(bundle / kTuningFile, tuning);
+  update(bundle / kShapesFile, lines);
+  update(bundle / kManifestFile, format_manifest({.release = release_fingerprint(), .archs = archs, .complete = true}));
   return {.archs = {built.begin(), built.end()},
           .shapes = shapes.size(),
           .kernels = inventory.items().size(),
@@ -181,7 +201,7 @@ BundleReport build_bundle(Engine& engine, const Precompile& request) {
 
 BundleReport precompile(Engine& engine, const Precompile& request) {
   try {
-    return detail::build_bundle(engine, request);
+    return detail::within_memory("the bundle", [&] { return detail::build_bundle(engine, request); });
   } catch (const std::system_error& error) {
     detail::fail(ErrorKind::unavailable, "precompile: {}", error.what());
   }

@@ -12,12 +12,17 @@ namespace {
 namespace fs = std::filesystem;
 using EntryState = CacheEntry::State;
 
+// A bundle's links are followed, since nothing here removes its files.
 std::vector<EntryFile> files_in(const std::string& folder) {
-  std::error_code error;
-  const fs::directory_iterator probe(folder, error);
-  if (error && error != std::errc::no_such_file_or_directory)
-    reject("the folder {} cannot be read: {}", folder, error.message());
-  return entry_files(folder);
+  if (const int error = list_folder(folder).error; error != 0 && error != ENOENT)
+    reject("the folder {} cannot be read: {}", folder, system_message(error));
+  if (const fs::path inside = fs::path(folder) / "."; !ownership_of(inside) && errno == EACCES)
+    reject("{}", why_unreadable(inside, EACCES));
+  if (!is_bundle(folder)) return entry_files(folder);
+  std::string trouble;
+  std::vector<EntryFile> files = entry_files(folder, Symlinks::follow, &trouble);
+  if (!trouble.empty()) reject("{}", unreadable_bundle(folder, trouble));
+  return files;
 }
 
 CacheEntry summary_of(const EntryFile& file) {
@@ -30,10 +35,10 @@ CacheEntry summary_of(const EntryFile& file) {
 }
 
 // None if it has gone meanwhile.
-std::optional<CacheEntry> checked(const EntryFile& file) {
+std::optional<CacheEntry> checked(const std::string& folder, const EntryFile& file) {
   CacheEntry entry = summary_of(file);
   if (file.partial) return entry;
-  const auto bytes = read_file(file.path);
+  const auto bytes = is_bundle(folder) ? read_from_bundle(folder, file.path) : read_file(file.path);
   if (std::error_code ignored; !bytes && !fs::exists(file.path, ignored)) return std::nullopt;
   const auto binary = decode_entry(file.name.key, bytes.value_or(""));
   entry.state = binary ? EntryState::sound : EntryState::damaged;
@@ -45,7 +50,9 @@ void hold_against_list(const fs::path& bundle, std::vector<CacheEntry>& entries)
   const Manifest manifest = read_manifest(bundle);
   if (!manifest.complete)
     fail(ErrorKind::unavailable, "the bundle {} is unfinished; run its `shapejit precompile` again", bundle.string());
-  const std::vector<TuningRecord> records = read_records(bundle);
+  const fs::path tuning = bundle / kTuningFile;
+  const std::vector<TuningRecord> records =
+      records_in(tuning, {.contents = read_from_bundle(bundle, tuning).value_or("")});
   const Inventory inventory(ShapeList::read(bundle), manifest.archs, records);
   std::map<fs::path, const EntryName*> needed;
   for (const auto& item : inventory.items()) needed.emplace(bundle / item.name.path(), &item.name);
@@ -67,7 +74,7 @@ void discard(const fs::path& file, std::uint64_t bytes, Removal& removal) {
     ++removal.removed;
     removal.removed_bytes += bytes;
   }
-  if (error) fail(ErrorKind::unavailable, "{} cannot be removed: {}", file.string(), error.message());
+  if (error) fail(ErrorKind::unavailable, "{} cannot be removed: {}", file.string(), system_message(error.value()));
 }
 
 }  // namespace
@@ -82,7 +89,7 @@ std::vector<CacheEntry> list_cache(const std::string& folder) {
 std::vector<CacheEntry> verify_cache(const std::string& folder) {
   std::vector<CacheEntry> entries;
   for (const detail::EntryFile& file : detail::files_in(folder)) {
-    if (auto entry = detail::checked(file)) entries.push_back(std::move(*entry));
+    if (auto entry = detail::checked(folder, file)) entries.push_back(std::move(*entry));
   }
   if (detail::is_bundle(folder)) detail::hold_against_list(folder, entries);
   return entries;

@@ -23,10 +23,12 @@ PendingKernel::PendingKernel(Engine& engine, const KernelSpec& spec, std::span<c
                                    std::vector(parameters.begin(), parameters.end()));
   Resources& resources = loader.resources();
   resources.trace.add(spec);
-  if (resources.options.jit != Jit::off || resources.store.find(state_->program)) {
+  const bool off = resources.options.jit == Jit::off;
+  if (const Stored held = off ? resources.store.find(state_->program) : nullptr; !off || held) {
     state_->build = resources.store.get_later(state_->program);
   } else {
-    loader.warn_once(loader.describe_miss(state_->program.label, "") + ". Its fallback serves it");
+    loader.warn_once(loader.describe_miss(state_->program.label, "", {&state_->program, 1}) +
+                     ". Its fallback serves it");
   }
 }
 

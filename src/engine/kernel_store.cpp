@@ -28,6 +28,8 @@ StoredKernel with_record(Binary&& binary, const EntryName& name, Origin origin, 
   return {.binary = std::move(binary), .record = std::move(record)};
 }
 
+void note_failure(const char* reason) { log_info(reason); }
+
 }  // namespace
 
 bool Build::done() const {
@@ -100,62 +102,75 @@ Stored KernelStore::in_memory(const Program& program) const {
 
 Stored KernelStore::find(const Program& program) {
   if (Stored held = in_memory(program)) return held;
-  auto found = read(program);
-  return found ? remember(program, std::move(*found)) : nullptr;
+  return within_memory(program.label, [&] {
+    auto found = read(program);
+    return found ? remember(program, std::move(*found)) : nullptr;
+  });
 }
 
 Stored KernelStore::get(const Program& program) {
   if (Stored found = find(program)) return found;
-  const workers::Compiling compiling;
-  return compiles_.get(program.key, [&] {
-    Stored held = in_memory(program);  // another thread's compile may just have ended
-    return held ? held : remember(program, compile(program));
+  return within_memory(program.label, [&] {
+    const workers::Compiling compiling;
+    return compiles_.get(program.key, [&] {
+      Stored held = in_memory(program);  // another thread's compile may just have ended
+      return held ? held : remember(program, compile(program));
+    });
   });
 }
 
 std::shared_ptr<const Build> KernelStore::get_later(Program program) {
-  auto build = std::make_shared<Build>();
-  build->result_ = find(program);
-  build->done_ = build->result_ != nullptr;
-  if (build->done_) return build;
-  workers::submit(this, [this, build, wanted = std::move(program)] {
-    try {
+  return within_memory("a kernel", [&] {
+    auto build = std::make_shared<Build>();
+    build->result_ = find(program);
+    build->done_ = build->result_ != nullptr;
+    if (build->done_) return build;
+    const auto work = [this, build, wanted = std::move(program)] {
       build->result_ = get(wanted);
-    } catch (const std::exception& error) {
-      log_warning(text("a compile in the background failed, so its fallback stays in use: {}", error.what()));
-    }
-    build->done_.store(true, std::memory_order_release);
+      build->done_.store(true, std::memory_order_release);
+    };
+    workers::submit(this, work, [build](const char* reason) {
+      build->done_.store(true, std::memory_order_release);  // first, since logging may fail too
+      log_warning(text("a compile in the background failed, so its fallback stays in use: {}", reason));
+    });
+    return build;
   });
-  return build;
 }
 
 void KernelStore::stock_later(const std::string& batch, std::function<std::vector<Program>()> programs) {
-  if (!debug_dir_.empty() || !batches_.add(batch)) return;
-  // A job for each, so that an exit waits for one compile at most.
-  const auto stock = [this](const Program& program) {
-    try {
-      if (!read(program)) get(program);
-    } catch (const std::exception& error) {
-      log_info(error.what());
-    }
-  };
-  workers::submit(this, [this, stock, list = std::move(programs)] {
-    for (Program& program : list()) workers::submit(this, [stock, wanted = std::move(program)] { stock(wanted); });
+  within_memory("a kernel", [&] {
+    if (!debug_dir_.empty() || !batches_.add(batch)) return;
+    // A job for each, so that an exit waits for one compile at most.
+    const auto stock_all = [this, list = std::move(programs)] {
+      for (Program& program : list()) {
+        const auto stock = [this, wanted = std::move(program)] {
+          if (!read(wanted)) get(wanted);
+        };
+        workers::submit(this, stock, note_failure);
+      }
+    };
+    workers::submit(this, stock_all, note_failure);
   });
 }
 
 // What this process has loaded stays, so that its results do not change under it.
 void KernelStore::renew_later(const Program& program) {
-  workers::submit(this, [this, program] {
-    try {
-      const EntryName name = entry_name(program, program.arch);
-      const FileLock lock = disk_.lock(name, workers::holding_up);
-      const auto found = lock.gave_up() ? std::nullopt : disk_.find(name);
-      if (found && has_newer_nvrtc(*found)) disk_.store(name, compile_program(program));
-    } catch (const std::exception& error) {
-      log_info(error.what());
+  const auto renew = [this, program] {
+    const EntryName name = entry_name(program, program.arch);
+    const FileLock lock = disk_.lock(name, workers::holding_up);
+    const auto found = lock.gave_up() ? std::nullopt : disk_.find(name);
+    if (found && has_newer_nvrtc(*found)) disk_.store(name, compile_program(program));
+  };
+  workers::submit(this, renew, note_failure);
+}
+
+std::string KernelStore::obstacle_to(const Program& program) const {
+  for (const Arch target : targets_for(program.arch)) {
+    for (const Bundle& bundle : bundles_) {
+      if (std::string obstacle = bundle.obstacle_to(entry_name(program, target)); !obstacle.empty()) return obstacle;
     }
-  });
+  }
+  return "";
 }
 
 void KernelStore::wait_for_background() const { workers::wait_for(this); }

@@ -56,6 +56,9 @@ class KernelStore {
   // Puts programs in the cache in the background, without keeping them. Does nothing for a recent `batch`.
   void stock_later(const std::string& batch, std::function<std::vector<Program>()> programs);
 
+  // Why a bundle's entry for it cannot be read, and what to do; empty if none is in that state.
+  [[nodiscard]] std::string obstacle_to(const Program& program) const;
+
   void wait_for_background() const;
 
   [[nodiscard]] std::vector<KernelRecord> records() const;  // of the latest kernels, in order of first use

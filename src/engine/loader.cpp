@@ -52,7 +52,7 @@ void Loader::release_oldest() {
 std::shared_ptr<const Function> Loader::load(const Program& program) {
   KernelStore& store = resources_.store;
   const Stored kernel = resources_.options.jit == Jit::off ? store.find(program) : store.get(program);
-  if (!kernel) throw Error(ErrorKind::unavailable, describe_miss(program.label, ""));
+  if (!kernel) throw Error(ErrorKind::unavailable, describe_miss(program.label, "", {&program, 1}));
   return load(kernel);
 }
 
@@ -60,8 +60,13 @@ void Loader::warn_once(const std::string& message) {
   if (warnings_.add(message)) log_warning(message);
 }
 
-std::string Loader::describe_miss(const std::string& what, const std::string& line) const {
+std::string Loader::describe_miss(const std::string& what, const std::string& line,
+                                  std::span<const Program> wanted) const {
   const std::string arch = context_->properties().arch.name();
+  for (const Program& program : wanted) {
+    if (const std::string obstacle = resources_.store.obstacle_to(program); !obstacle.empty())
+      return text("{} cannot be loaded for {}, and SHAPEJIT_JIT is off: {}", what, arch, obstacle);
+  }
   const std::vector<std::string>& bundles = *resources_.options.bundles;
   const std::string target = text("--arch {} -o {}", arch, bundles.empty() ? "bundle" : shell_word(bundles.front()));
   return text("{} is not precompiled for {}, and SHAPEJIT_JIT is off; {}{}", what, arch,

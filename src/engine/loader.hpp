@@ -28,7 +28,8 @@ class Loader {
   std::shared_ptr<const Function> load(const Program& program);
 
   // Says that `what` is not stored though jit is off, and what to do about it. `line` is its line of a shape list.
-  [[nodiscard]] std::string describe_miss(const std::string& what, const std::string& line) const;
+  [[nodiscard]] std::string describe_miss(const std::string& what, const std::string& line,
+                                          std::span<const Program> wanted) const;
 
   // Unless it has been said here before.
   void warn_once(const std::string& message);

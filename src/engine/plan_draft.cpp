@@ -39,7 +39,7 @@ ReadyPlan finish(Loader& loader, Draft& draft) {
   std::vector<std::future<void>> compiles;
   for (Draft::Part& part : draft.parts) {
     if (part.kernel) continue;
-    compiles.push_back(std::async(compiles.empty() ? std::launch::deferred : std::launch::async,
+    compiles.push_back(std::async(compiles.empty() ? std::launch::deferred : std::launch::async | std::launch::deferred,
                                   [&] { part.kernel = loader.resources().store.get(part.program); }));
   }
   for (auto& compile : compiles) compile.get();

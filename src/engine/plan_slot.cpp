@@ -19,11 +19,11 @@ void stock_generic_plans(Loader& loader, const ProblemRef& problem) {
   });
 }
 
-std::string miss_of(const Loader& loader, const ProblemRef& problem) {
+std::string miss_of(const Loader& loader, const ProblemRef& problem, const std::vector<Program>& missing) {
   const ListedShape listed = listed_shape(problem);
   std::string what = listed.op;
   for (const auto& [key, value] : listed.shape) what += text(" {}={}", key, value);
-  return loader.describe_miss(what, format_shape_line(listed));
+  return loader.describe_miss(what, format_shape_line(listed), missing);
 }
 
 }  // namespace
@@ -47,9 +47,16 @@ PlanSlot::PlanSlot(Loader& loader, const ProblemRef& problem, Stream stream)
   if (!wanted.stored() && (jit == Jit::off || (jit == Jit::background && !loader.context()->capturing(stream)))) {
     if (const auto generic = std::ranges::find_if(candidates, &Plan::generic); generic != candidates.end())
       stand_in = look_up(loader, *generic);
-    if (stand_in && !stand_in->stored()) stand_in.reset();
-    if (jit == Jit::off && !stand_in) throw Error(ErrorKind::unavailable, miss_of(loader, problem));
-    if (jit == Jit::off) loader.warn_once(miss_of(loader, problem) + ". The slower generic plan serves it");
+    std::vector<Program> missing;
+    for (const Draft::Part& part : wanted.parts) {
+      if (jit == Jit::off && !part.kernel) missing.push_back(part.program);
+    }
+    if (stand_in && !stand_in->stored()) {
+      for (Draft::Part& part : stand_in->parts) missing.push_back(std::move(part.program));
+      stand_in.reset();
+    }
+    if (jit == Jit::off && !stand_in) throw Error(ErrorKind::unavailable, miss_of(loader, problem, missing));
+    if (jit == Jit::off) loader.warn_once(miss_of(loader, problem, missing) + ". The slower generic plan serves it");
   }
   first_ = finish(loader, stand_in ? *stand_in : wanted);
   if (jit != Jit::background) return;

@@ -11,6 +11,9 @@
 
 namespace shapejit::detail {
 
+// A template's lines have this format if a path, a name or an option is not UTF-8, and else format 1.
+inline constexpr int kTemplateFormat = 2;
+
 // All that its kernels share, with the headers that it reads from disk.
 struct Template {
   KernelSpec spec;  // with no entry, name or constants
@@ -34,6 +37,9 @@ std::string format_kernel_line(const ListedKernel& kernel);
 // Without "files", the result has none yet. Paths are relative to `start`. Throws Error or Json::exception.
 Template parse_definition(const Json& fields, const std::string& start);
 void identify(Template& defined);
+
+// Of a string, or of {"hex": digits}.
+std::string text_from_json(const Json& value);
 
 // Of the object under `key`, in order; none if there is no such key.
 Json::object_t members_of(const Json& fields, const char* key);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cache/line_file.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
 
@@ -19,11 +18,11 @@ std::optional<std::string> problem_of(const Family& family, const TuningRecord& 
 
 // The cache is file 0.
 Winners::Winners(KernelStore& store) : store_(store) {
-  const auto read = [this](const std::filesystem::path& folder, std::size_t file) {
-    for (TuningRecord& record : read_records(folder)) held_.push_front({.record = std::move(record), .file = file});
+  const auto hold = [this](std::vector<TuningRecord> records, std::size_t file) {
+    for (TuningRecord& record : records) held_.push_front({.record = std::move(record), .file = file});
   };
-  if (store.disk().trusted()) read(store.disk().root(), 0);
-  for (std::size_t i = 0; i < store.bundles().size(); ++i) read(store.bundles()[i].root(), i + 1);
+  hold(store.disk().tuning_records(), 0);
+  for (std::size_t i = 0; i < store.bundles().size(); ++i) hold(read_records(store.bundles()[i].root()), i + 1);
   std::ranges::stable_sort(held_, std::greater(), [](const Held& held) { return held.record.time; });
 }
 
@@ -65,8 +64,7 @@ void Winners::add(TuningRecord record) {
   record.time = std::max<std::int64_t>(duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count(),
                                        held_.empty() ? 0 : std::min(held_.front().record.time, INT64_MAX - 1) + 1);
   try {
-    if (const auto trouble = store_.disk().trouble()) throw std::runtime_error(*trouble);
-    LineFile(store_.disk().root() / kTuningFile).add(std::array{format_record(record)});
+    store_.disk().add(record);
   } catch (const std::runtime_error& error) {
     fail(ErrorKind::unavailable,
          "the winner, {}, cannot be stored: {}; set SHAPEJIT_CACHE_DIR to a private, writable folder", record.winner,

@@ -7,15 +7,13 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdlib>
-#include <deque>
+#include <list>
 #include <mutex>
-#include <set>
 #include <thread>
 #include <utility>
 
 #include "core/error.hpp"
 #include "core/leaf_mutex.hpp"
-#include "core/log.hpp"
 
 namespace shapejit::detail::workers {
 namespace {
@@ -27,14 +25,33 @@ constexpr unsigned kMostThreads = 8;
 struct Job {
   const void* owner;
   std::function<void()> work;
+  OnFailure failed;
+
+  void report(const char* reason) const noexcept {
+    try {
+      failed(reason);
+    } catch (...) {  // NOLINT(bugprone-empty-catch): there is no memory even to say so
+    }
+  }
+
+  void run() noexcept {
+    try {
+      work();
+    } catch (const std::bad_alloc&) {
+      report("the host is out of memory");
+    } catch (const std::exception& error) {
+      report(error.what());
+    }
+    work = nullptr;
+    failed = nullptr;
+  }
 };
 
 // Never destroyed: its threads wait on it until the process ends.
 struct Pool {
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<Job> queue;
-  std::multiset<const void*> running;
+  std::list<Job> queue, running;  // a job moves between them without allocating
   bool started = false;
   int compiling = 0;
   std::atomic<int> forking = 0;
@@ -120,37 +137,48 @@ void serve() {
   std::unique_lock lock(all.mutex);
   for (;;) {
     all.changed.wait(lock, [&] { return !all.queue.empty() && all.forking == 0 && !all.exiting; });
-    Job job = std::move(all.queue.front());
-    all.queue.pop_front();
-    const auto entry = all.running.insert(job.owner);
+    const auto entry = all.queue.begin();
+    all.running.splice(all.running.end(), all.queue, entry);
     ++all.compiling;
     lock.unlock();
-    std::exchange(job.work, nullptr)();
+    entry->run();
     lock.lock();
     all.running.erase(entry);
     leave(all);
   }
 }
 
+bool has_job(const std::list<Job>& jobs, const void* owner) {
+  return std::ranges::find(jobs, owner, &Job::owner) != jobs.end();
+}
+
+// False if the system has no thread, or no memory for one.
+bool start_thread(void (*work)()) {
+  try {
+    std::thread(work).detach();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
 // A caller starts one thread, and that the rest: once a worker is opening NVRTC, starting one takes milliseconds.
-void start_threads(Pool& all) {
+// If none starts, the waiting jobs fail, with the lock released meanwhile, and the next job tries again.
+void start_threads(Pool& all, std::unique_lock<std::mutex>& lock) {
   all.orphaned = false;
   if (all.started || all.exiting || all.queue.empty()) return;
-  const auto serve_with_others = [] {
-    try {
-      for (unsigned i = 1; i < std::min(std::thread::hardware_concurrency() / 2, kMostThreads); ++i)
-        std::thread(serve).detach();
-    } catch (const std::system_error& error) {
-      log_info(text("fewer threads compile in the background: {}", error.what()));
-    }
+  all.started = start_thread([] {
+    const unsigned wanted = std::min(std::thread::hardware_concurrency() / 2, kMostThreads);
+    for (unsigned threads = 1; threads < wanted && start_thread(serve);) ++threads;
     serve();
-  };
-  try {
-    std::thread(serve_with_others).detach();
-  } catch (const std::system_error& error) {
-    fail(ErrorKind::unavailable, "no thread could be started to compile in the background: {}", error.what());
-  }
-  all.started = true;
+  });
+  if (all.started) return;
+  std::list<Job> abandoned = std::exchange(all.queue, {});
+  lock.unlock();
+  for (const Job& job : abandoned)
+    job.report("no thread could be started for it; raise the limit on threads or on memory");
+  abandoned.clear();
+  lock.lock();
 }
 
 }  // namespace
@@ -176,29 +204,26 @@ Compiling::~Compiling() {
 
 bool holding_up() { return pool().forking > 0 || (pool().exiting && !is_exiting_thread); }
 
-void submit(const void* owner, std::function<void()> job) {
+void submit(const void* owner, std::function<void()> job, OnFailure failed) {
   watch_main_thread();
   Pool& all = pool();
-  const std::lock_guard lock(all.mutex);
-  all.queue.push_back({.owner = owner, .work = std::move(job)});
-  start_threads(all);
+  std::unique_lock lock(all.mutex);
+  all.queue.push_back({.owner = owner, .work = std::move(job), .failed = std::move(failed)});
+  start_threads(all, lock);
   all.changed.notify_all();
 }
 
 void revive() {
   if (!pool().orphaned) return;
-  const std::lock_guard lock(pool().mutex);
-  start_threads(pool());
+  std::unique_lock lock(pool().mutex);
+  start_threads(pool(), lock);
 }
 
 void wait_for(const void* owner) {
   Pool& all = pool();
   std::unique_lock lock(all.mutex);
-  start_threads(all);
-  all.changed.wait(lock, [&] {
-    return all.exiting ||
-           (!all.running.contains(owner) && std::ranges::find(all.queue, owner, &Job::owner) == all.queue.end());
-  });
+  start_threads(all, lock);
+  all.changed.wait(lock, [&] { return all.exiting || (!has_job(all.running, owner) && !has_job(all.queue, owner)); });
 }
 
 void cancel(const void* owner) {
@@ -206,7 +231,7 @@ void cancel(const void* owner) {
   std::unique_lock lock(all.mutex);
   all.changed.wait(lock, [&] {
     std::erase_if(all.queue, [owner](const Job& job) { return job.owner == owner; });
-    return !all.running.contains(owner);
+    return !has_job(all.running, owner);
   });
 }
 

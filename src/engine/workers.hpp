@@ -18,8 +18,12 @@ class Compiling {
 // Whether a fork or an exit waits for this thread.
 bool holding_up();
 
-// Jobs start in order, on a few threads of low priority. They must not throw, nor touch a GPU.
-void submit(const void* owner, std::function<void()> job);
+// Gets the reason why a job threw or could not be started. It may throw, and may outlive the job's owner.
+using OnFailure = std::function<void(const char* reason)>;
+
+// Jobs start in order, on a few threads of low priority. They must not touch a GPU. Throws only std::bad_alloc, and
+// then has not taken the job.
+void submit(const void* owner, std::function<void()> job, OnFailure failed);
 
 // A forked child inherits the queue but not the threads. This starts new ones if so.
 void revive();

@@ -4,7 +4,9 @@
 #include <string>
 
 #include "core/binary.hpp"
+#include "core/c_locale.hpp"
 #include "core/nvtx.hpp"
+#include "core/out_of_memory.hpp"
 #include "jit/program.hpp"
 
 namespace shapejit::detail {
@@ -13,8 +15,14 @@ Binary compile_with_nvrtc(const Program& program);
 Binary compile_for_emulator(const Program& program);
 
 inline Binary compile_program(const Program& program) {
-  const nvtx::Range range("compile " + program.label);
-  return program.arch.emulated ? compile_for_emulator(program) : compile_with_nvrtc(program);
+  return within_memory(program.label, [&] {
+    const nvtx::Range range("compile " + program.label);
+    const CLocale plain;
+    check_files_unchanged(program);
+    Binary binary = program.arch.emulated ? compile_for_emulator(program) : compile_with_nvrtc(program);
+    check_files_unchanged(program);
+    return binary;
+  });
 }
 
 // Whether NVRTC is open, and newer than the compiler of `binary`. Never opens it.

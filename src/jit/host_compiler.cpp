@@ -60,8 +60,12 @@ Outcome run(std::vector<std::string> words, const fs::path& log) {
 // C++ cannot give an `extern` array an address at run time, so each becomes a pointer.
 std::string rewrite_dynamic_shared(const std::string& source) {
   if (source.find("extern") == std::string::npos) return source;
-  static const std::regex declaration(
-      R"(extern\s+__shared__\s+(?:(?:__align__|alignas)\s*\([^;\n]*?\)\s+)?([^;\[\n]+?)\s*\b(\w+)\s*\[\s*\]\s*;)");
+  static const std::regex declaration = [] {
+    std::regex made;
+    made.imbue(std::locale::classic());
+    return made.assign(
+        R"(extern\s+__shared__\s+(?:(?:__align__|alignas)\s*\([^;\n]*?\)\s+)?([^;\[\n]+?)\s*\b(\w+)\s*\[\s*\]\s*;)");
+  }();
   return std::regex_replace(source, declaration, "$1* const $2 = ::shapejit::emulator::DynamicShared{};");
 }
 

@@ -36,7 +36,7 @@ struct Search {
   const std::vector<std::string>& include_paths;
   Includes found{};
   std::set<fs::path> scanned{};
-  std::set<std::pair<std::string, fs::path>> named{}, reached{};
+  std::set<std::pair<std::string, fs::path>> reached{};
 
   void scan(std::string_view source, const fs::path& folder) {
     for (const std::string& name : header_names(source)) {
@@ -68,7 +68,7 @@ struct Search {
       const auto text = read_file(real);
       if (!text) continue;
       found.paths.push_back(candidate);
-      if (named.emplace(name, real).second) found.from_disk.emplace_back(name, *text);
+      if (found.named.emplace(name, real).second) found.from_disk.emplace_back(name, *text);
       if (scanned.insert(real).second) scan(*text, candidate.parent_path());
     }
   }

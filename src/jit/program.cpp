@@ -1,12 +1,13 @@
 #include "jit/program.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 
+#include "core/ascii.hpp"
 #include "core/error.hpp"
 #include "core/hash.hpp"
-#include "jit/includes.hpp"
+#include "core/out_of_memory.hpp"
+#include "jit/hidden_includes.hpp"
 #include "jit/specialise.hpp"
 #include "jit/templates.hpp"
 
@@ -18,9 +19,7 @@ constexpr int kKeyVersion = 1;
 
 void check_entry(const std::string& name, const std::string& entry) {
   constexpr std::string_view kPunctuation = "_:<>, *&()+-/.";
-  const auto allowed = [&](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || kPunctuation.find(c) != std::string_view::npos;
-  };
+  const auto allowed = [&](char c) { return is_word_letter(c) || kPunctuation.find(c) != std::string_view::npos; };
   if (entry.empty() || !std::ranges::all_of(entry, allowed)) {
     reject("{}: the entry is '{}', but must name a __global__ function, as 'scale' or 'ns::scale<float, 4>' do", name,
            entry);
@@ -36,10 +35,12 @@ void check_header_name(const std::string& name, const std::string& header) {
 }
 
 // Options that would read files or pick a target behind the key's back are taken over or refused.
-void add_option(Program& program, const std::string& option) {
-  for (const std::string_view prefix : {"-I", "--include-path="}) {
-    if (option.starts_with(prefix) && option.size() > prefix.size()) {
-      program.include_paths.push_back(option.substr(prefix.size()));
+void add_option(Program& program, const std::string& given) {
+  const std::string option = given.substr(std::min(given.find_first_not_of(" \t"), given.size()));
+  for (const std::string_view prefix : {"-I", "--include-path"}) {
+    const auto path = option.find_first_not_of(" =", prefix.size());
+    if (option.starts_with(prefix) && path != std::string::npos && (prefix == "-I" || path > prefix.size())) {
+      program.include_paths.push_back(option.substr(path));
       return;
     }
   }
@@ -50,7 +51,7 @@ void add_option(Program& program, const std::string& option) {
              option);
     }
   }
-  program.options.push_back(option);
+  program.options.push_back(given);
 }
 
 // Macros from the options, as text that find_includes can read.
@@ -58,6 +59,18 @@ std::string option_macros(const std::vector<std::string>& options) {
   std::string macros;
   for (const std::string& option : options) macros += text("#define {}\n", option);
   return macros;
+}
+
+Includes includes_of(const Program& program, const std::map<std::string, std::string>& headers) {
+  Includes found = find_includes(option_macros(program.options) + program.source, headers, program.include_paths);
+  if (!program.built_in) add_hidden_includes(program, headers, found);
+  return found;
+}
+
+std::string digest_of_files(const Includes& includes) {
+  std::string all;
+  for (const auto& [name, contents] : includes.from_disk) all += digest(name) + digest(contents);
+  return digest(all);
 }
 
 std::string make_label(const KernelSpec& spec, const std::string& name) {
@@ -95,13 +108,7 @@ bool is_built_in(const KernelSpec& spec) {
   return std::ranges::any_of(template_files(), [&](const TemplateFile& file) { return file.text == spec.source; });
 }
 
-}  // namespace
-
-std::string signature_expression(const Program& program) {
-  return text("::shapejit::signature::Of<decltype(&{})>::address", program.entry);
-}
-
-Program make_program(const KernelSpec& spec, Arch arch) {
+Program program_from(const KernelSpec& spec, Arch arch) {
   Program program;
   program.name = safe_name(spec);
   check_entry(program.name, spec.entry);
@@ -126,15 +133,31 @@ Program make_program(const KernelSpec& spec, Arch arch) {
 #endif
   }
 
-  Includes includes =
-      find_includes(option_macros(program.options) + program.source, spec.headers, program.include_paths);
+  Includes includes = includes_of(program, spec.headers);
   program.headers = std::move(includes.from_memory);
-  // A macro can build a header's name in ways that no scan sees.
   program.headers.insert(spec.headers.begin(), spec.headers.end());
   program.files = std::move(includes.paths);
+  program.files_digest = digest_of_files(includes);
   program.contents = hash_contents(program, includes);
   program.key = key_for(program, program.arch);
   return program;
+}
+
+}  // namespace
+
+std::string signature_expression(const Program& program) {
+  return text("::shapejit::signature::Of<decltype(&{})>::address", program.entry);
+}
+
+Program make_program(const KernelSpec& spec, Arch arch) {
+  return within_memory(spec.entry, [&] { return program_from(spec, arch); });
+}
+
+void check_files_unchanged(const Program& program) {
+  if (program.files.empty() && program.include_paths.empty()) return;
+  if (digest_of_files(includes_of(program, program.headers)) == program.files_digest) return;
+  fail(ErrorKind::compile, "{}: its headers on disk changed before its compile had ended; compile it again",
+       program.name);
 }
 
 std::string key_for(const Program& program, Arch arch) { return digest(arch.name() + " " + program.contents); }

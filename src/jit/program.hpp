@@ -23,12 +23,16 @@ struct Program {
   std::string entry;
   std::map<std::string, std::string> headers;  // those from memory that the source can reach
   std::vector<std::string> files;              // the paths of those on disk
+  std::string files_digest;                    // of their names and text
   std::vector<std::string> include_paths;
   std::vector<std::string> options;
 };
 
 // Checks the spec, and reads the headers that it includes. The key depends on their text, not on where they are.
 Program make_program(const KernelSpec& spec, Arch arch);
+
+// Throws if the headers on disk are no longer those in the key, since the compiler reads them for itself.
+void check_files_unchanged(const Program& program);
 
 // The key that the program has for another architecture.
 std::string key_for(const Program& program, Arch arch);

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 #include <cmath>
 #include <set>
 
+#include "core/ascii.hpp"
 #include "core/error.hpp"
 
 namespace shapejit {
 namespace detail {
 namespace {
-
-bool is_word_letter(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
 // In the order of DType, and of Constant::Value.
 constexpr std::array kElementTypes{"float",         "::shapejit::bf16", "::shapejit::f16", "double", "bool",
@@ -20,12 +18,22 @@ constexpr std::array kElementTypes{"float",         "::shapejit::bf16", "::shape
 constexpr std::array kNumberTypes{
     "bool", "int", "unsigned", "long", "unsigned long", "long long", "unsigned long long", "float", "double"};
 
+// As glibc's "%a" spells it in the C locale. Keys hold this text, so it must not follow a locale or a library.
+std::string hexadecimal(double value) {
+  const auto bits = std::bit_cast<std::uint64_t>(value);
+  const auto biased = static_cast<int>(bits >> 52 & 0x7ff);
+  std::string fraction = text(".{:013x}", bits & ((std::uint64_t{1} << 52) - 1));
+  fraction.erase(fraction.find_last_not_of(".0") + 1);
+  return text("{}0x{}{}p{:+}", std::signbit(value) ? "-" : "", biased == 0 ? 0 : 1, fraction,
+              value == 0 ? 0 : std::max(biased, 1) - 1023);
+}
+
 template <class T>
 std::string literal(T value) {
   if constexpr (std::is_floating_point_v<T>) {
     const auto wide = static_cast<double>(value);
     if (!std::isfinite(wide)) return text("__builtin_bit_cast(double, {:#x}ULL)", std::bit_cast<std::uint64_t>(wide));
-    return text("{:a}", wide);
+    return hexadecimal(wide);
   } else if constexpr (std::is_signed_v<T>) {
     // The most negative value has no literal.
     return value == std::numeric_limits<T>::min() ? text("{} - 1", value + 1) : text("{}", value);
@@ -82,8 +90,7 @@ std::string specialised_source(const KernelSpec& spec) {
   std::set<std::string> seen;
   for (const Constant& constant : spec.constants) {
     const std::string& word = constant.name;
-    if (word.empty() || std::isdigit(static_cast<unsigned char>(word[0])) != 0 ||
-        !std::ranges::all_of(word, detail::is_word_letter)) {
+    if (word.empty() || detail::is_digit(word[0]) || !std::ranges::all_of(word, detail::is_word_letter)) {
       detail::reject("{}: the constant name '{}' is not a C++ identifier", name, word);
     }
     if (!seen.insert(word).second) detail::reject("{}: the constant '{}' is given twice", name, word);

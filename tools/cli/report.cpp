@@ -33,6 +33,7 @@ void say(const std::string& line) { std::cout << line << '\n' << std::flush; }
 
 std::string figure(double value, int digits) {
   std::ostringstream text;
+  text.imbue(std::locale::classic());
   text.precision(value >= std::pow(10, digits - 1) ? 15 : digits);
   text << (value >= std::pow(10, digits - 1) ? std::round(value) : value);
   return text.str();

@@ -1,0 +1,13 @@
+// Finds the headers that only a preprocessor's reading of a source shows.
+#pragma once
+
+#include "jit/includes.hpp"
+#include "jit/program.hpp"
+
+namespace shapejit::detail {
+
+// Adds those that `found` lacks after those that it has, so a source with none keeps the key that its plain includes
+// give it. That covers any spelling of a directive, __has_include, and every name that macros or options can assemble.
+void add_hidden_includes(const Program& program, const std::map<std::string, std::string>& headers, Includes& found);
+
+}  // namespace shapejit::detail
