@@ -9,8 +9,10 @@
 #include <array>
 #include <cerrno>
 
+#include "core/ascii.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/json.hpp"
 #include "shapejit/shape_list.hpp"
 
 namespace shapejit::detail {
@@ -61,6 +63,7 @@ class Scanner {
         visit(take_entry(), first);
         continue;
       }
+      check_spelling();
       if (rest_[0] != ',' && rest_[0] != (array_line == 0 ? '[' : ']')) {
         refuse(line_, text(R"(expected an object such as {{"op": "gather_linear", "R": 4, ...}}, but found '{}')",
                            rest_.substr(0, std::min<std::size_t>(rest_.find_first_of("\r\n"), 20))));
@@ -74,6 +77,41 @@ class Scanner {
  private:
   [[noreturn]] void refuse(std::size_t line, const std::string& reason) const {
     reject("{}, line {}: {}", name_, line, reason);
+  }
+
+  void check_utf8(std::string_view bytes) const {
+    if (std::ranges::all_of(bytes, is_ascii) || is_utf8(bytes)) return;
+    const std::string valid = valid_utf8(bytes);
+    const auto byte = static_cast<unsigned char>(bytes[std::min(valid.find("\xEF\xBF\xBD"), bytes.size() - 1)]);
+    refuse(line_, text("this is not UTF-8 text (it has the byte 0x{:02X}); save the list as UTF-8", byte));
+  }
+
+  // Of what comes next, outside any string.
+  void check_spelling() const {
+    constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kWords{
+        {{"True", "true"}, {"False", "false"}, {"None", "null"}}};
+    for (const auto& [python, json] : kWords) {
+      if (rest_.starts_with(python) && (rest_.size() == python.size() || !is_word_letter(rest_[python.size()])))
+        refuse(line_, text("{} is Python's word; write {}, or make the line with json.dumps", python, json));
+    }
+    for (const std::string_view word : {"NaN", "Infinity"}) {
+      if (rest_.starts_with(word))
+        refuse(line_,
+               text(R"(JSON has no {}; give a number, or for a constant "nan", "inf" or "-inf" in quotes)", word));
+    }
+    if (rest_[0] == '(') refuse(line_, "this has a Python tuple; write a list in square brackets");
+    if (rest_.starts_with("```"))
+      refuse(line_, "this is the fence of a Markdown block; remove it, and the closing one");
+    if (rest_[0] == '\'')
+      refuse(line_,
+             "this has single quotes, as Python prints them; use double quotes, or make the line with json.dumps");
+    if (rest_[0] == '\0') refuse(line_, "this is not UTF-8 text (it has a NUL byte); save the list as UTF-8");
+    if (is_ascii(rest_[0])) return;
+    for (const std::string_view quote : {"\u2018", "\u2019", "\u201C", "\u201D", "\u201E"}) {
+      if (rest_.starts_with(quote))
+        refuse(line_, text(R"(this has the typographic quote {}; use plain double quotes ("))", quote));
+    }
+    check_utf8(rest_.substr(0, static_cast<std::size_t>(std::ranges::find_if(rest_, is_ascii) - rest_.begin())));
   }
 
   // Comments too, and byte-order marks, which joined files have in their middle.
@@ -118,7 +156,11 @@ class Scanner {
       if (letter == ',' && ++values > ShapeList::kMostShapes + kMostMembers)
         refuse(first, text("this is over the limit of {} shapes", ShapeList::kMostShapes));
 
+      // Bytes after the first of a letter, or of a word, have been judged with it.
+      if (entry.empty() || (is_ascii(letter) ? !is_word_letter(entry.back()) : is_ascii(entry.back())))
+        check_spelling();
       const std::size_t length = letter == '"' ? string_length() : 1;
+      if (letter == '"') check_utf8(rest_.substr(0, length));
       entry += rest_.substr(0, length);
       rest_.remove_prefix(length);
       if (depth == 0) return entry;
@@ -147,8 +189,11 @@ std::string read_list_bytes(const std::string& path) {
   for (;;) {
     const ssize_t got = file ? ::read(file.get(), block.data(), block.size()) : -1;
     if (got == 0) return bytes;
-    if (got < 0 && (errno != EINTR || !file))
-      reject("the shape list {} cannot be read: {}", path, system_message(errno));
+    if (const int error = errno; got < 0 && (error != EINTR || !file)) {
+      if (const std::string cause = why_unreadable(path, error); !cause.empty() && !ownership_of(path))
+        reject("the shape list {} cannot be read: {}", path, cause);
+      reject("the shape list {} cannot be read: {}", path, system_message(error));
+    }
     bytes.append(block.data(), static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
     check_bytes(path, bytes.size());
   }

@@ -7,6 +7,20 @@
 #include "engine/shape_line.hpp"
 
 namespace shapejit {
+namespace detail {
+namespace {
+
+// A message quotes the list and its path, which may hold any bytes, or be cut within a letter.
+ListContents with_printable_errors(const std::function<ListContents()>& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    throw Error(error.kind(), valid_utf8(error.what()));
+  }
+}
+
+}  // namespace
+}  // namespace detail
 
 ShapeList::ShapeList() : ShapeList(detail::ListContents()) {}
 
@@ -19,12 +33,14 @@ ShapeList ShapeList::read(const std::string& path) {
   const bool bundle = fs::is_directory(path, ignored);
   if (bundle) detail::read_manifest(path);
   const fs::path file = bundle ? fs::path(path) / detail::kShapesFile : fs::path(path);
-  return ShapeList(detail::parse_list(detail::read_list_bytes(file), path == "-" ? "standard input" : file.string(),
-                                      file.parent_path()));
+  return ShapeList(detail::with_printable_errors([&] {
+    return detail::parse_list(detail::read_list_bytes(file), path == "-" ? "standard input" : file.string(),
+                              file.parent_path());
+  }));
 }
 
 ShapeList ShapeList::parse(std::string_view bytes, const std::string& name) {
-  return ShapeList(detail::parse_list(bytes, name, ""));
+  return ShapeList(detail::with_printable_errors([&] { return detail::parse_list(bytes, name, ""); }));
 }
 
 ShapeList ShapeList::joined(const ShapeList& other) const {
