@@ -109,7 +109,7 @@ test_on_gpu() {
 }
 
 test_python() {
-  step "Python tests"
+  step "Python tests, and the programs and files of past releases"
   PYTHONPATH=$PWD/build/python pytest -q
   tools/test_transformers.sh
 }

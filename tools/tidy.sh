@@ -11,7 +11,7 @@ source "$(dirname "$0")/setup.sh"
 tree=build/tidy-each unity=OFF
 if (($# == 0)); then
   tree=build/tidy unity=ON
-  mapfile -d '' sources < <(project_files '*.cpp')
+  mapfile -d '' sources < <(project_files '*.cpp' ':!tests/compat') # a past release's programs never change
 fi
 configure "$tree" -DSHAPEJIT_PYTHON=ON -DSHAPEJIT_TESTS=ON "-DSHAPEJIT_UNITY=$unity" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
 mapfile -t units < <(sed -n 's|^ *"file": "\(.*/Unity/.*\)",\?$|\1|p' "$tree/compile_commands.json")

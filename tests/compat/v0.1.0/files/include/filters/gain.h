@@ -1,0 +1,2 @@
+#include "unit.h"
+constexpr float kGain = 3 * kUnit;

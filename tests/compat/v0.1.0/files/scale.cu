@@ -1,0 +1,3 @@
+__global__ void scale(T* data) {
+  if (threadIdx.x < N) data[threadIdx.x] *= factor;
+}
