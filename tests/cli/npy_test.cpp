@@ -38,7 +38,7 @@ TEST(Npy, ADamagedFileIsRefusedOrReadWithinItsBounds) {
     std::string damaged = whole;
     damaged[random() % 80] = static_cast<char>(random());
     try {
-      EXPECT_LE(cli::parse_npy(damaged, "file").bytes().size(), whole.size());
+      EXPECT_LE(cli::parse_npy(damaged, "file").bytes().size(), sizeof(float) * 2 * 3);
     } catch (const Error& error) {
       EXPECT_EQ(error.kind(), ErrorKind::argument);
     }

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <future>
 #include <thread>
 
@@ -180,14 +181,21 @@ TEST_P(NoStalls, AProcessMayExitWhileItCompiles) {
     for (int value = 0; value < 50; ++value)
       compile_async<void(int*)>(*kept, spec_with(value), [](const Launch&, int*) {});
     // NVRTC is at work whatever the device.
+    static auto* const refusal = new std::promise<std::string>;
     std::thread([] {
-      EXPECT_THAT(error_of(ErrorKind::unavailable,
-                           [] {
-                             for (int value = 100;; ++value) kept->build(spec_with(value), "sm_90");
-                           }),
-                  HasSubstr("exiting"));
+      refusal->set_value(error_of(ErrorKind::unavailable, [] {
+        for (int value = 100;; ++value) kept->build(spec_with(value), "sm_90");
+      }));
     }).detach();
     std::this_thread::sleep_for(std::chrono::milliseconds(30 + 300 * rank));
+    // The thread is refused once the exit has begun, and by then this rank's status has been chosen.
+    const auto await_refusal = [] {
+      std::future<std::string> message = refusal->get_future();
+      if (message.wait_for(std::chrono::seconds(30)) != std::future_status::ready) ::_exit(1);
+      EXPECT_THAT(message.get(), HasSubstr("exiting"));
+      if (HasFailure()) ::_exit(1);
+    };
+    ASSERT_EQ(std::atexit(await_refusal), 0);
   });
 }
 
@@ -250,7 +258,7 @@ TEST_F(ForksOnGpu, AChildIsToldThatCudaDoesNotSurviveAFork) {
   if (child == 0) {
     ::alarm(20);
     const std::string message = error_of(ErrorKind::device, [&] { stored_by(engine, kernel); });
-    ::_exit(message.find("fork") != std::string::npos ? kRankPassed : 1);
+    ::_exit(message.find("fork") != std::string::npos && !HasFailure() ? kRankPassed : 1);
   }
   int status = 0;
   ::waitpid(child, &status, 0);

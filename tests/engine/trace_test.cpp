@@ -48,6 +48,7 @@ TEST_F(Traces, RandomViewsAreTracedWithAllThatTheirPlansDependOn) {
     op.complete(problem.shape, arrays, 1);
     arrays.merge(op.outputs(problem.shape, 0, 1));
     std::set<std::string> problems;
+    std::set<Shape> lines;
     for (int attempt = 0; attempt < 60; ++attempt) {
       Tensors tensors;
       for (const auto& [name, array] : arrays) {
@@ -62,8 +63,11 @@ TEST_F(Traces, RandomViewsAreTracedWithAllThatTheirPlansDependOn) {
       }
       const ListedShape found = traced([&] { op.call(engine, problem.shape, tensors, nullptr, nullptr); });
       problems.insert(op.family->problem_of(found.shape, 1));
+      lines.insert(found.shape);
     }
-    EXPECT_GE(problems.size(), problem.op == "rope_index" ? 1U : 2U) << line;
+    EXPECT_GE(lines.size(), 2U) << line;
+    // The strides of rope_index come with the launch.
+    EXPECT_EQ(problems.size() == 1, problem.op == "rope_index") << line;
   }
 }
 

@@ -35,7 +35,10 @@ TEST_P(Tuning, TheFastestRightPlanWinsAndServesEveryShapeWithItsPlans) {
   error_of(ErrorKind::argument, [&] { std::ignore = store({{"magic", true, 1}}); });
   EXPECT_EQ(plan_in(later_engine(), R"({"op": "suppress_masks", "N": 9, "H": 6, "W": 4})"), "product");
   EXPECT_EQ(plan_in(later_engine(), R"({"op": "suppress_masks", "N": 5, "H": 4, "W": 7})"), "sift");
-  EXPECT_EQ(clear_cache(cache).kept, 0U);
+  const std::size_t kernels = list_cache(cache).size();
+  ASSERT_GT(kernels, 0U);
+  EXPECT_EQ(clear_cache(cache).removed, kernels);
+  EXPECT_TRUE(list_cache(cache).empty());
   EXPECT_EQ(plan_in(later_engine()), "product");
   clear_cache(cache, true);
   EXPECT_EQ(plan_in(later_engine()), "sift");

@@ -97,7 +97,7 @@ TEST_P(FailingProcesses, AKilledRankIsNamed) {
         const LinearTrial trial(engine, {4, 12, 32, 56}, 1, {}, &group);
         EXPECT_TRUE(trial.runs_right());
         wait_for_all(all_gather, 4);
-        ASSERT_EQ(rank == 3 ? std::raise(SIGKILL) : 0, 0);
+        if (rank == 3) std::ignore = std::raise(SIGKILL);
         EXPECT_THAT(failure_of(nullptr, kShort + kSlack, [&] { trial.call(); }),
                     ::testing::ContainsRegex("(rank|ranks [012, ]*) ?3 (did not make a call|cannot be reached)"));
         EXPECT_TRUE(all_nan(trial.out.read()));
@@ -115,7 +115,7 @@ TEST_P(FailingProcesses, ARankMayBeKilledInTheMidstOfItsCalls) {
         if (rank == 2) {
           std::thread([] {
             std::this_thread::sleep_for(std::chrono::milliseconds(300));
-            EXPECT_EQ(std::raise(SIGKILL), 0);
+            std::ignore = std::raise(SIGKILL);
           }).detach();
         }
         failure_of(nullptr, kShort + kSlack, [&] {

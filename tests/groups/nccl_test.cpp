@@ -79,7 +79,7 @@ TEST_P(NcclProcesses, AllGoThroughNcclIfOnlySomeShareAHostAndTheLogSaysWhy) {
     const std::string log = stderr_of([&] {
       Group group(talkative, rank, 3, all_gather);
       EXPECT_TRUE(LinearTrial(talkative, {3, 12, 32, 56}, 1, {}, &group).runs_right());
-      EXPECT_THAT(error_of(ErrorKind::unavailable, [&] { EXPECT_EQ(group.peers().table, nullptr); }),
+      EXPECT_THAT(error_of(ErrorKind::unavailable, [&] { std::ignore = group.peers(); }),
                   HasSubstr("no peer pointers"));
     });
     EXPECT_THAT(log, HasSubstr("uses nccl: ranks 0 and 2 are on different hosts"));

@@ -145,7 +145,7 @@ TEST_P(Groups, WrongRanksAndCollectivesAreRefused) {
   EXPECT_THAT(error_of(ErrorKind::argument, [&] { Group::threads(engine, 65); }), HasSubstr("from 1 to 64"));
   EXPECT_THAT(error_of(ErrorKind::argument, [&] { Group(engine, 0, 2, idle); }),
               HasSubstr("entry 0 of the all-gather"));
-  EXPECT_THAT(error_of(ErrorKind::argument, [&] { EXPECT_EQ(Group::threads(engine, 1)[0].shared(0), nullptr); }),
+  EXPECT_THAT(error_of(ErrorKind::argument, [&] { std::ignore = Group::threads(engine, 1)[0].shared(0); }),
               HasSubstr("shared_bytes"));
 }
 

@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "ops/gather_linear/trial.hpp"
+#include "support/listed.hpp"
 
 namespace shapejit::testing {
 namespace {
@@ -23,6 +24,8 @@ TEST_P(LinearTensors, EveryPlanTakesEveryKindOfView) {
       EXPECT_TRUE(LinearTrial(chosen, {3, 37, 5, 7, dtype, false}, 1, {.weight = View::transposed}).runs_right())
           << plan;
     }
+    // An engine takes the default where a problem has no plan of the name.
+    EXPECT_GT(served_by(chosen, plan), 0) << plan;
   }
 }
 

@@ -1,5 +1,6 @@
 #include "ops/hyena_conv/trial.hpp"
 #include "support/by_name.hpp"
+#include "support/listed.hpp"
 
 namespace shapejit::testing {
 namespace {
@@ -141,6 +142,9 @@ TEST_P(Hyena, TheOtherCandidatesAreRight) {
   for (const std::int64_t length : {1, 3, 50}) EXPECT_TRUE(convolves_right(direct, {.length = length, .taps = 7}));
   Engine levels = engine_with_plan("levels");
   EXPECT_TRUE(convolves_right(levels, {.channels = 2, .length = 9000, .taps = 9000, .dtype = DType::f32}));
+  // An engine takes the default where a problem has no plan of the name.
+  EXPECT_EQ(served_by(direct, "direct"), std::ssize(direct.plans()));
+  EXPECT_EQ(served_by(levels, "levels"), 1);
 }
 
 TEST_P(Hyena, AFewGenericKernelsServeEverySize) {
