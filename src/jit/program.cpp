@@ -63,7 +63,11 @@ std::string option_macros(const std::vector<std::string>& options) {
 
 Includes includes_of(const Program& program, const std::map<std::string, std::string>& headers) {
   Includes found = find_includes(option_macros(program.options) + program.source, headers, program.include_paths);
-  if (!program.built_in) add_hidden_includes(program, headers, found);
+  const CompilerInput input{.source = program.source,
+                            .options = program.options,
+                            .include_paths = program.include_paths,
+                            .emulated = program.arch.emulated};
+  if (!program.built_in) add_hidden_includes(input, headers, found);
   return found;
 }
 
