@@ -1,6 +1,7 @@
 // PyTorch's tensors and streams, through DLPack's C exchange table.
 #include <cstring>
 
+#include "gil.hpp"
 #include "library.hpp"
 #include "shapejit/error.hpp"
 #include "torch_storage.hpp"
@@ -169,13 +170,13 @@ void refuse_fx_trace(const char* op) {
 }
 
 std::shared_ptr<void> allocate_from_torch(std::size_t bytes, Device device) {
-  const nb::gil_scoped_acquire held;
+  const WithGil held;
   const std::string where = device.kind == Device::Kind::host ? "cpu" : to_string(device);
   nb::object tensor = torch_api().module.attr("empty")(bytes, nb::arg("dtype") = torch_dtype(DType::u8),
                                                        nb::arg("device") = where.c_str());
   void* data = address_of(kTorch.describe(tensor, {"shapejit", "its workspace"}).tensor);
   return {data, [owner = tensor.release()](void*) {
-            const nb::gil_scoped_acquire again;
+            const WithGil again;
             owner.dec_ref();
           }};
 }

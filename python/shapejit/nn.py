@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import copy
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -94,6 +95,13 @@ class GatherLinear(torch.nn.Module):
         """Every rank's `x`, as `[shards, B, H]`. A product with the identity would spread infinities and NaNs."""
         rows, _ = gather_masks(x, None, [x.shape[0]] * self.shards, self.group)
         return rows.to(x.dtype).view(self.shards, *x.shape)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> GatherLinear:
+        """The copy shares the group, also one of torch.distributed's, which cannot be copied."""
+        memo[id(self.group)] = self.group
+        copied = memo[id(self)] = type(self).__new__(type(self))
+        copied.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return copied
 
     def extra_repr(self) -> str:
         return f"shards={self.shards}, shard_features={self.shard_features}"

@@ -26,6 +26,12 @@ Inventory::Inventory(const ShapeList& list, std::span<const std::string> archs, 
     for (const Arch target : targets_of(listed.arch, archs, listed.where))
       at_line(listed.where, [&] { add_shape(listed, target); });
   }
+  // Only a group that launches kernels of the user's needs this one.
+  for (const ListedShape& listed : list.contents().kernels.empty() ? std::span<const ListedShape>() : list.shapes()) {
+    if (listed.op != kGroupOp || listed.ranks == 1) continue;
+    for (const Arch target : targets_of(listed.arch, archs, listed.where))
+      add_built_in(refusal_spec(listed.ranks), target, listed.where);
+  }
   for (const ListedKernel& kernel : list.contents().kernels) {
     unpack(*kernel.of);
     for (const Arch target : targets_of(kernel.arch, archs, kernel.where)) {

@@ -99,8 +99,9 @@ TEST_P(Refusals, AnInterruptionEndsTheWaitAndFailsTheGroup) {
         EXPECT_LT(std::chrono::steady_clock::now() - start, Seconds(on_gpu() ? 1.5 : 5));
       }
       wait_for_all(all_gather, 2);
-      if (rank == 1 && transport == Transport::ipc)
+      if (rank == 1 && transport == Transport::ipc) {
         EXPECT_THAT(error_of(ErrorKind::peer, meet), HasSubstr("rank 0 was interrupted"));
+      }
     });
   }
 }

@@ -1,5 +1,6 @@
 """Groups from torch.distributed. Each rank runs this file as a program."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -32,6 +33,8 @@ def check_group(group, ranks, device, transport):
             x.normal_()
             graph.replay()
             assert_right(y)
+
+    assert copy.deepcopy(shapejit.nn.GatherLinear(ranks, 32, 56, group=group)).group is group
 
     own = shapejit.Group(group, timeout=20)
     assert (own.rank, own.size, own.transport) == (rank, ranks, transport)
