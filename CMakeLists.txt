@@ -59,8 +59,7 @@ target_precompile_headers(shapejit_objects PRIVATE <algorithm> <chrono> <filesys
                           <variant> <vector> <fmt/core.h>)
 target_link_libraries(shapejit_objects PUBLIC Boost::context Threads::Threads ${CMAKE_DL_LIBS}
                       PRIVATE nlohmann_json::nlohmann_json shapejit_warnings)
-# Each of these would otherwise compile nlohmann/json or std::filesystem again.
-shapejit_unity(shapejit_objects ALWAYS "/src/(cache/[^/]+|deploy/[^/]+|engine/(shape_line|template_lines|trace|header_tree|winners|tuning).cpp)$")
+shapejit_unity(shapejit_objects "src/core src/device src/jit src/peer" "src/op src/ops src/plan")
 shapejit_sanitize_scheduler(src/device/emulator/fiber.cpp src/device/emulator/multiprocessor.cpp)
 
 add_library(shapejit SHARED)

@@ -16,12 +16,12 @@ endfunction()
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
 if(SHAPEJIT_SANITIZE_THREADS) # the rest are about kernels, which it does not see
-  list(FILTER tests INCLUDE REGEX "/tests/((cache|engine|peer)/[^/]+|deploy/bundle_test.cpp|core/log_test.cpp)$")
+  list(FILTER tests INCLUDE REGEX "/tests/((store|engine|peer)/[^/]+|deploy/bundle_test.cpp|core/log_test.cpp)$")
 endif()
 add_test_program(shapejit_tests ${tests} "${tool}/npy.cpp")
 target_precompile_headers(shapejit_tests REUSE_FROM shapejit_test_support)
 target_compile_options(shapejit_tests PRIVATE -fPIC) # as the precompiled header was
-shapejit_unity(shapejit_tests)
+shapejit_unity(shapejit_tests "op ops" "groups peer device")
 
 # Optimised, because it times the host's side of a call.
 file(GLOB speed_tests CONFIGURE_DEPENDS speed/*.cpp)

@@ -12,11 +12,12 @@
 #include "shapejit/engine.hpp"
 #include "shapejit/export.hpp"
 #include "shapejit/group.hpp"
+#include "shapejit/call.hpp"
 
 namespace shapejit {
 
 namespace detail {
-struct Family;
+struct Planner;
 }
 
 // Sizes and settings by key, as a person writes them: {{"R", "4"}, {"dtype", "f32"}}.
@@ -80,7 +81,11 @@ struct Operator {
   // Compares one rank's outputs with the plain host reference.
   Verdict (*verify)(const Shape& shape, const Arrays& inputs, const Arrays& outputs, int rank, int ranks);
 
-  const detail::Family* family;
+  const detail::Planner* planner;
+
+  // Its arguments, for a Call.
+  const Signature* signature = nullptr;
+  const detail::Declaration* declaration = nullptr;
 };
 
 SHAPEJIT_API std::span<const Operator* const> operators();

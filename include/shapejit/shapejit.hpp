@@ -18,3 +18,4 @@
 #include "shapejit/system.hpp"
 #include "shapejit/tensor_map.hpp"
 #include "shapejit/tuning.hpp"
+#include "shapejit/call.hpp"

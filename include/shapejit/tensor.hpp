@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "shapejit/export.hpp"
+#include "shapejit/element_types.hpp"
 
 struct CUstream_st;
 
@@ -17,19 +18,6 @@ namespace shapejit {
 
 // A cudaStream_t or CUstream. Null is the legacy default stream.
 using Stream = CUstream_st*;
-
-enum class DType : std::uint8_t { f32, bf16, f16, f64, boolean, u8, i8, i16, i32, i64 };
-
-namespace detail {
-inline constexpr std::array<std::int64_t, 10> kElementBytes{4, 2, 2, 8, 1, 1, 1, 2, 4, 8};
-}
-
-constexpr std::int64_t size_of(DType dtype) { return detail::kElementBytes[static_cast<std::size_t>(dtype)]; }
-
-SHAPEJIT_API std::string to_string(DType dtype);
-
-// Accepts "bf16", "bfloat16" and "torch.bfloat16", in any letter case, and likewise for the others.
-SHAPEJIT_API DType parse_dtype(std::string_view name);
 
 // Where memory lives. The emulator works on host memory, and GPUs on their own.
 struct Device {

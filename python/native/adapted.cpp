@@ -78,7 +78,7 @@ class Adapted final : public Library {
   }
 
   [[nodiscard]] nb::object empty(nb::handle like, DType dtype, const Dims& sizes) const override {
-    return adapter_.attr("empty")(like, tuple_of(sizes), dtype_name(dtype));
+    return adapter_.attr("empty")(like, tuple_of(sizes), element_type(dtype).numpy_name);
   }
 
   [[nodiscard]] nb::object copy(nb::handle array) const override { return array.attr("copy")(); }
@@ -89,7 +89,7 @@ class Adapted final : public Library {
 
   [[nodiscard]] nb::object uploaded_beside(nb::handle like, const Array& values) const override {
     const nb::bytearray bytes(values.bytes().data(), values.bytes().size());
-    const nb::object flat = nb::module_::import_("numpy").attr("frombuffer")(bytes, dtype_name(values.dtype()));
+    const nb::object flat = nb::module_::import_("numpy").attr("frombuffer")(bytes, element_type(values.dtype()).numpy_name);
     return moved_beside(like, flat.attr("reshape")(tuple_of(values.sizes())));
   }
 

@@ -1,4 +1,4 @@
-// What every operator's binding uses.
+// What the bindings of operators, templates and groups share.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -39,18 +39,8 @@ void on_stream_of(const Operands& operands, Device device, Work work) {
   });
 }
 
-template <class Call>
-void queue(void (*op)(Engine&, const Call&, Stream), const Call& call, const Operands& operands, const Tensor& first,
-           const Group* group) {
-  on_stream_of(operands, group != nullptr ? group->device() : first.device(),
-               [&](Engine& target, Stream stream) { op(target, call, stream); });
-}
-
 void define_group(nb::module_& module);
-void define_gather_linear(nb::module_& module);
-void define_rope_index(nb::module_& module);
-void define_masks(nb::module_& module);
-void define_hyena_conv(nb::module_& module);
+void define_operators(nb::module_& module);
 void define_templates(nb::module_& module);
 
 }  // namespace shapejit::python

@@ -179,7 +179,7 @@ void* KernelArguments::pointer_to_new(const WantedOutput& wanted, const NamedPar
     subject.reject("is an Output, but no argument is an array that says of what kind it should be");
   if (parameter.type.points_to_const) subject.reject("is an Output, but the kernel's pointer is to const");
   if (!elements_fit(dlpack_type(wanted.dtype), parameter.type))
-    reject_argument(subject, std::string("an Output of ") + dtype_name(wanted.dtype), parameter.type);
+    reject_argument(subject, std::string("an Output of ") + element_type(wanted.dtype).numpy_name, parameter.type);
   Output made = operands_.make(wanted.dtype, wanted.sizes);
   outputs_.push_back(std::move(made.object));
   return made.view.data();

@@ -60,12 +60,6 @@ std::shared_ptr<void> allocate_workspace(std::size_t bytes, Device device, Strea
                                             : engine().workspace(bytes, stream, device);
 }
 
-const char* dtype_name(DType dtype) {
-  constexpr std::array kNames{"float32", "bfloat16", "float16", "float64", "bool",
-                              "uint8",   "int8",     "int16",   "int32",   "int64"};
-  return kNames.at(static_cast<std::size_t>(dtype));
-}
-
 nb::object tuple_of(const Dims& values) {
   nb::object tuple = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(values.size())));
   if (!tuple.is_valid()) throw nb::python_error();

@@ -18,8 +18,6 @@ namespace shapejit::python {
 
 namespace nb = nanobind;
 
-inline constexpr std::size_t kDTypeCount = static_cast<std::size_t>(DType::i64) + 1;
-
 // An argument, for messages.
 struct Subject {
   const char* op;
@@ -52,8 +50,8 @@ class Library {
   // A contiguous array on the device of `like`, from the library's own allocator.
   [[nodiscard]] virtual nb::object empty(nb::handle like, DType dtype, const Dims& sizes) const = 0;
 
-  // The same with the type of `like`, by a quicker way, which may choose another GPU. Null if there is none.
-  [[nodiscard]] virtual nb::object quickly_empty(nb::handle /*like*/, const Dims& /*sizes*/) const { return {}; }
+  // The same by a quicker way, on the current GPU. Null if there is none.
+  [[nodiscard]] virtual nb::object quickly_empty(DType /*dtype*/, const Dims& /*sizes*/) const { return {}; }
 
   [[nodiscard]] virtual nb::object copy(nb::handle array) const = 0;
 
@@ -95,9 +93,6 @@ std::vector<Stream> current_streams(Device device);
 // An Allocator: PyTorch's for a call with its tensors, else the engine's pool. It takes the GIL itself.
 std::shared_ptr<void> allocate_workspace(std::size_t bytes, Device device, Stream stream);
 std::shared_ptr<void> allocate_from_torch(std::size_t bytes, Device device);
-
-// As NumPy and PyTorch spell it: "bfloat16".
-const char* dtype_name(DType dtype);
 
 nb::object tuple_of(const Dims& values);
 

@@ -46,10 +46,7 @@ void define(nb::module_& module) {
   module.attr("version") = version();
 
   define_group(module);
-  define_gather_linear(module);
-  define_rope_index(module);
-  define_masks(module);
-  define_hyena_conv(module);
+  define_operators(module);
   define_templates(module);
   module.def("refuse_jit_trace", &refuse_jit_trace);
   module.def("check", &check);

@@ -3,14 +3,10 @@
 namespace shapejit::python {
 namespace {
 
-// In the order of DType.
-constexpr std::array<std::uint8_t, kDTypeCount> kTypeCodes{kDLFloat, kDLBfloat, kDLFloat, kDLFloat, kDLBool,
-                                                           kDLUInt,  kDLInt,    kDLInt,   kDLInt,   kDLInt};
-
-std::optional<DType> dtype_of(DLDataType type) {
-  for (std::size_t i = 0; i < kTypeCodes.size(); ++i) {
-    const auto dtype = static_cast<DType>(i);
-    if (type.code == kTypeCodes[i] && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
+std::optional<DType> dtype_of(DLDataType given) {
+  for (const ElementType& type : kElementTypes) {
+    const DLDataType own = dlpack_type(type.dtype);
+    if (given.code == own.code && given.bits == own.bits && given.lanes == 1) return type.dtype;
   }
   return std::nullopt;
 }
@@ -20,7 +16,8 @@ std::string shown_attribute(nb::handle array, const char* key) { return nb::str(
 }  // namespace
 
 DLDataType dlpack_type(DType dtype) {
-  return {kTypeCodes.at(static_cast<std::size_t>(dtype)), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+  constexpr std::array<std::uint8_t, 5> kCodes{kDLFloat, kDLBfloat, kDLBool, kDLUInt, kDLInt};  // by ElementType::Kind
+  return {kCodes[static_cast<std::size_t>(element_type(dtype).kind)], static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
 void Operands::reject_kind(nb::handle object, const char* name) const {
@@ -72,6 +69,7 @@ Tensor Operands::view(nb::handle array, const char* name, bool writes) {
   const auto dtype = dtype_of(tensor.dtype);
   if (!dtype) subject.reject("is " + shown_attribute(array, "dtype") + ", which no operator takes");
   const Device device = device_of(tensor, array, name);
+  if (array.is(first_)) first_device_ = device;
   const auto axes = static_cast<std::size_t>(tensor.ndim);
   if (axes > Dims::kMax) subject.reject("has " + std::to_string(axes) + " dimensions, which no operator takes");
   return {address_of(tensor), *dtype, Dims(std::span(tensor.shape, axes)), Dims(std::span(tensor.strides, axes)),
@@ -83,10 +81,6 @@ Tensor Operands::keep(nb::object array, const char* name) {
   return read(kept, name);
 }
 
-std::optional<Tensor> Operands::read_if_given(nb::handle array, const char* name) {
-  return array.is_none() ? std::nullopt : std::optional(read(array, name));
-}
-
 Tensor Operands::read_aligned(nb::handle array, const char* name) {
   Tensor seen = read(array, name);
   if ((reinterpret_cast<std::intptr_t>(seen.data()) & (size_of(seen.dtype()) - 1)) != 0)
@@ -95,18 +89,14 @@ Tensor Operands::read_aligned(nb::handle array, const char* name) {
 }
 
 Output Operands::make(DType dtype, const Dims& sizes) {
-  const nb::object made = library_->empty(first_, dtype, sizes);
-  return {.object = made, .view = read(made, "its output")};
-}
-
-Output Operands::make_alike(const Tensor& first, const Dims& sizes) {
-  if (first.device().kind == Device::Kind::cuda) {
-    if (const nb::object made = library_->quickly_empty(first_, sizes); made.is_valid()) {
+  if (first_device_ && first_device_->kind == Device::Kind::cuda) {
+    if (const nb::object made = library_->quickly_empty(dtype, sizes); made.is_valid()) {
       Output quick{.object = made, .view = read(made, "its output")};
-      if (quick.view.device() == first.device()) return quick;
+      if (quick.view.device() == first_device_) return quick;
     }
   }
-  return make(first.dtype(), sizes);
+  const nb::object made = library_->empty(first_, dtype, sizes);
+  return {.object = made, .view = read(made, "its output")};
 }
 
 nb::object Operands::result(nb::object made) const { return made.is_none() ? made : library_->result(std::move(made)); }

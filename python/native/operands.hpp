@@ -19,13 +19,9 @@ class Operands {
 
   Tensor read(nb::handle array, const char* name) { return view(array, name, false); }
   Tensor write(nb::handle array, const char* name) { return view(array, name, true); }
-  std::optional<Tensor> read_if_given(nb::handle array, const char* name);
 
   // Reads a copy where the elements are misaligned, as weights mapped from a safetensors file can be.
   Tensor read_aligned(nb::handle array, const char* name);
-  std::optional<Tensor> read_aligned_if_given(nb::handle array, const char* name) {
-    return array.is_none() ? std::nullopt : std::optional(read_aligned(array, name));
-  }
 
   // For any type and any number of axes.
   DLTensor describe(nb::handle array, const char* name, bool writes);
@@ -33,14 +29,6 @@ class Operands {
 
   // These need an array to have been read.
   Output make(DType dtype, const Dims& sizes);
-  // The caller's `out`; or if that is None a new array of `sizes()` and the type of `first`, which is left in `out`.
-  template <class Sizes>
-  Tensor write_or_make(nb::object& out, const Tensor& first, Sizes sizes) {
-    if (!out.is_none()) return write(out, "out");
-    Output made = make_alike(first, sizes());
-    out = std::move(made.object);
-    return made.view;
-  }
   Tensor read_moved(nb::handle array, const char* name) { return keep(library_->moved_beside(first_, array), name); }
   Tensor read_uploaded(const Array& values, const char* name) {
     return keep(library_->uploaded_beside(first_, values), name);
@@ -54,7 +42,6 @@ class Operands {
 
  private:
   Tensor view(nb::handle array, const char* name, bool writes);
-  Output make_alike(const Tensor& first, const Dims& sizes);
   Tensor keep(nb::object array, const char* name);
   void adopt(nb::handle array, const char* name);
   [[noreturn]] void reject_kind(nb::handle object, const char* name) const;
@@ -62,6 +49,7 @@ class Operands {
   const char* op_;
   const Library* library_ = nullptr;
   nb::handle first_;
+  std::optional<Device> first_device_;
   const char* first_name_ = nullptr;
   std::vector<nb::object> kept_;
 };

@@ -17,7 +17,7 @@ struct TorchApi {
   // What torch.compile's code allocates with. It skips the dispatcher, and takes 1.5 us where new_empty takes 3.7.
   nb::handle empty_strided_cuda{};
   nb::handle is_jit_tracing{}, dispatch_modes{};
-  std::array<nb::handle, kDTypeCount> dtypes{};
+  std::array<nb::handle, kElementTypes.size()> dtypes{};
 };
 
 // What is not public may be missing, and is then null.
@@ -45,7 +45,7 @@ const DLPackExchangeAPI* find_exchange_table(nb::handle type) {
                  .is_jit_tracing = find_private(module, {"_C", "_is_tracing"}),
                  .dispatch_modes = find_private(module, {"_C", "_len_torch_dispatch_stack"})};
   for (std::size_t i = 0; i < found.dtypes.size(); ++i)
-    found.dtypes[i] = nb::getattr(module, dtype_name(static_cast<DType>(i))).release();
+    found.dtypes[i] = nb::getattr(module, kElementTypes[i].numpy_name).release();
   found.tensor_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
   api = found;
 }
@@ -127,10 +127,10 @@ class Torch final : public Library {
     return like.attr(new_empty)(tuple_of(sizes), nb::arg("dtype") = torch_dtype(dtype));
   }
 
-  [[nodiscard]] nb::object quickly_empty(nb::handle like, const Dims& sizes) const override {
+  [[nodiscard]] nb::object quickly_empty(DType dtype, const Dims& sizes) const override {
     const nb::handle allocate = torch_api().empty_strided_cuda;
     if (!allocate.is_valid()) return {};
-    return allocate(tuple_of(sizes), tuple_of(contiguous_strides(sizes)), dtype_attribute(like));
+    return allocate(tuple_of(sizes), tuple_of(contiguous_strides(sizes)), torch_dtype(dtype));
   }
 
   [[nodiscard]] nb::object copy(nb::handle array) const override { return array.attr("clone")(); }

@@ -51,7 +51,7 @@ bool surely_has_memory(nb::handle tensor, const DLTensor& described) {
 }
 
 std::string missing_memory(nb::handle tensor) {
-  const nb::object kind = nb::module_::import_("shapejit._tensor_memory").attr("missing_memory")(tensor);
+  const nb::object kind = nb::module_::import_("shapejit._torch.tensor_memory").attr("missing_memory")(tensor);
   return kind.is_none() ? std::string() : nb::str(kind).c_str();
 }
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from shapejit import _native
 from shapejit._errors import ArgumentError, Error
-from shapejit._gather_linear import gather_linear
+from shapejit._ops.gather_linear import gather_linear
 from shapejit._group import Group
-from shapejit._hyena_conv import hyena_conv
-from shapejit._masks import gather_masks, mask_iou, suppress_masks
-from shapejit._rope_index import rope_index
+from shapejit._ops.hyena_conv import hyena_conv
+from shapejit._ops.masks import gather_masks, mask_iou, suppress_masks
+from shapejit._ops.rope_index import rope_index
 from shapejit._templates import Kernel, Output, compile
 
 __all__ = [
@@ -32,10 +32,6 @@ __all__ = [
 __version__: str = _native.version
 
 if TYPE_CHECKING:
-    from shapejit import _linear_autograd as _linear_autograd
-    from shapejit import _modes as _modes
-    from shapejit import _tensor_memory as _tensor_memory
-    from shapejit import _traced as _traced
     from shapejit import compat as compat
     from shapejit import nn as nn
     from shapejit import ops as ops
@@ -43,7 +39,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """The modules that import PyTorch load on first use, which may be while torch.compile traces."""
-        if name in ("_linear_autograd", "_modes", "_tensor_memory", "_traced", "compat", "nn", "ops"):
+        if name in ("compat", "nn", "ops"):
             return importlib.import_module(f"shapejit.{name}")
         raise AttributeError(f"module 'shapejit' has no attribute {name!r}")
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import weakref
 from typing import TYPE_CHECKING, NoReturn
 
 from shapejit import _native
-from shapejit._distributed import check_process_group, join, on_any_rank, resolved
+from shapejit._torch.distributed import check_process_group, join, on_any_rank, resolved
 from shapejit._errors import ArgumentError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Callable, Iterable
 
     import torch
     from torch.distributed import ProcessGroup
@@ -203,14 +202,3 @@ def _options(
             f"Group: heap_bytes is {heap_bytes!r}, shared_bytes is {shared_bytes!r} and timeout is {timeout!r}, but "
             "they must be whole numbers of bytes and a number of seconds"
         ) from None
-
-
-@contextlib.contextmanager
-def refusing(group: _native.Group | None) -> Iterator[None]:
-    """If the block raises, this rank will not make the call, and the group's other ranks hear of it."""
-    try:
-        yield
-    except BaseException:
-        if group is not None:
-            group.refuse()
-        raise

@@ -1,9 +1,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-# Wherever a tensor goes, so does an array of CuPy, JAX or NumPy; the results are then of its kind.
-from torch import Tensor
-
 version: str
 
 class GroupOptions:
@@ -39,6 +36,18 @@ class Group:
     def refuse(self) -> None: ...
     def barrier(self) -> None: ...
 
+class Operator:
+    def __init__(self, name: str, /) -> None: ...
+    def call(self, values: tuple[Any, ...], group: Group | None, out: Any, /) -> Any: ...
+    @property
+    def arguments(self) -> list[tuple[Any, ...]]: ...
+    @property
+    def collective(self) -> bool: ...
+    @property
+    def rest_of(self) -> int: ...
+    @property
+    def waits_if(self) -> int | None: ...
+
 class Output:
     def __init__(self, shape: list[int], dtype: str, /) -> None: ...
 
@@ -72,56 +81,6 @@ def compile(
     device: int | None,
     /,
 ) -> Template: ...
-def gather_linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None, group: Group | None, out: Tensor | None, /
-) -> Tensor: ...
-def rope_index(
-    input_ids: Tensor,
-    image_grid_thw: Tensor | Sequence[Sequence[int]] | None,
-    video_grid_thw: Tensor | Sequence[Sequence[int]] | None,
-    second_per_grid_ts: Tensor | Sequence[float] | None,
-    attention_mask: Tensor | None,
-    spatial_merge_size: int,
-    image_token_id: int,
-    video_token_id: int,
-    vision_start_token_id: int,
-    tokens_per_second: float,
-    convention: str,
-    token_types: Tensor | None,
-    check: bool,
-    /,
-) -> tuple[Tensor, Tensor]: ...
-def suppress_masks(
-    masks: Tensor,
-    scores: Tensor | None,
-    counts: list[int] | None,
-    last_occluded: Tensor,
-    iou_threshold: float,
-    reverse: bool,
-    group: Group | None,
-    out: Tensor | None,
-    return_areas: bool,
-    /,
-) -> tuple[Tensor, Tensor | None, Tensor, Tensor | None]: ...
-def gather_masks(
-    masks: Tensor, scores: Tensor | None, counts: list[int] | None, group: Group | None, /
-) -> tuple[Tensor, Tensor | None]: ...
-def mask_iou(a: Tensor, b: Tensor, /) -> Tensor: ...
-def hyena_conv(
-    x1: Tensor,
-    x2: Tensor,
-    v: Tensor,
-    h: Tensor,
-    bias: Tensor | None,
-    num_groups: int,
-    group_dim: int,
-    group: Group | None,
-    zigzag: bool,
-    flip_taps: bool,
-    sharded_filter: bool,
-    out: Tensor | None,
-    /,
-) -> Tensor: ...
 def refuse_jit_trace(op: str, /) -> None: ...
 def check() -> None: ...
 def wait_for_compiles() -> None: ...

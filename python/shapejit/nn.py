@@ -11,11 +11,11 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.modules import module as _modules
 
-from shapejit._arguments import whole
+from shapejit._numbers import whole
 from shapejit._errors import ArgumentError
-from shapejit._gather_linear import gather_linear
-from shapejit._masks import gather_masks
-from shapejit._tensor_memory import may_convert
+from shapejit._ops.gather_linear import gather_linear
+from shapejit._ops.masks import gather_masks
+from shapejit._torch.tensor_memory import may_convert
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -100,7 +100,7 @@ class GatherLinear(torch.nn.Module):
         """The copy shares the group, also one of torch.distributed's, which cannot be copied."""
         memo[id(self.group)] = self.group
         copied = memo[id(self)] = type(self).__new__(type(self))
-        copied.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        copied.__setstate__(copy.deepcopy(self.__getstate__(), memo))  # type: ignore[no-untyped-call]
         return copied
 
     def extra_repr(self) -> str:

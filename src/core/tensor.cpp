@@ -11,21 +11,6 @@ using detail::reject;
 
 namespace {
 
-struct Spellings {
-  std::string_view ours, numpy, c;
-};
-
-constexpr std::array<Spellings, 10> kTypeNames{{{"f32", "float32", "float"},
-                                                {"bf16", "bfloat16", "bf16"},
-                                                {"f16", "float16", "half"},
-                                                {"f64", "float64", "double"},
-                                                {"bool", "bool", "bool"},
-                                                {"u8", "uint8", "u8"},
-                                                {"i8", "int8", "i8"},
-                                                {"i16", "int16", "short"},
-                                                {"i32", "int32", "int"},
-                                                {"i64", "int64", "long"}}};
-
 // Leaves room to multiply by an element's size, and for a few such products to be added.
 constexpr std::int64_t kMaxExtent = std::int64_t{1} << 56;
 
@@ -45,18 +30,17 @@ std::int64_t count_elements(const Dims& sizes) {
 
 }  // namespace
 
-std::string to_string(DType dtype) { return std::string(kTypeNames.at(static_cast<std::size_t>(dtype)).ours); }
+std::string to_string(DType dtype) { return kElementTypes.at(static_cast<std::size_t>(dtype)).name; }
 
 DType parse_dtype(std::string_view name) {
   std::string word = detail::lowercase(name);
   if (word.starts_with("torch.")) word.erase(0, word.find('.') + 1);
   if (word.starts_with("fp")) word.erase(1, 1);
   std::vector<std::string> names;
-  for (std::size_t i = 0; i < kTypeNames.size(); ++i) {
-    if (word == kTypeNames[i].ours || word == kTypeNames[i].numpy || word == kTypeNames[i].c)
-      return static_cast<DType>(i);
+  for (const ElementType& type : kElementTypes) {
+    if (word == type.name || word == type.numpy_name || word == type.c_name) return type.dtype;
+    names.insert(names.end(), {type.name, type.numpy_name});
   }
-  for (const Spellings& type : kTypeNames) names.insert(names.end(), {std::string(type.ours), std::string(type.numpy)});
   reject("'{}' is not a type (did you mean {}?); use f32, bf16, f16, f64, bool, u8, i8, i16, i32 or i64", name,
          detail::nearest(word, names));
 }

@@ -5,11 +5,11 @@
 #include <future>
 #include <thread>
 
-#include "cache/entry_files.hpp"
+#include "store/entry_files.hpp"
 #include "core/error.hpp"
-#include "deploy/inventory.hpp"
+#include "deploy/required_kernels.hpp"
 #include "deploy/linked_folder.hpp"
-#include "engine/state.hpp"
+#include "engine/engine_state.hpp"
 #include "engine/workers.hpp"
 #include "jit/compilers.hpp"
 #include "shapejit/bundle.hpp"
@@ -87,9 +87,9 @@ bool is_sound(const fs::path& bundle, const EntryName& name) {
 }
 
 // A folder that is a link stays one while nothing in it has to change.
-std::set<std::string> make_arch_folders(const fs::path& bundle, const Inventory& inventory) {
+std::set<std::string> make_arch_folders(const fs::path& bundle, const RequiredKernels& required) {
   std::set<std::string> archs;
-  for (const auto& item : inventory.items()) {
+  for (const auto& item : required.items()) {
     const fs::path folder = bundle / item.name.arch;
     if (fs::is_symlink(folder) && (is_world_writable(folder) || !is_sound(bundle, item.name))) unfold(folder);
     if (archs.insert(item.name.arch).second && !fs::is_symlink(folder)) make_folder(folder);
@@ -98,12 +98,12 @@ std::set<std::string> make_arch_folders(const fs::path& bundle, const Inventory&
 }
 
 // True if it had to be compiled.
-bool provide(const fs::path& bundle, const Inventory& inventory, const Inventory::Item& item) {
+bool provide(const fs::path& bundle, const RequiredKernels& required, const RequiredKernels::Item& item) {
   if (is_sound(bundle, item.name)) return false;
   const workers::Compiling compiling;
   Binary binary;
   try {
-    binary = compile_program(inventory.program_of(item));
+    binary = compile_program(required.program_of(item));
   } catch (const Error& error) {
     fail(error.kind(), "{}: {}{}", item.kernel.where, error.what(),
          error.kind() == ErrorKind::compile
@@ -114,8 +114,8 @@ bool provide(const fs::path& bundle, const Inventory& inventory, const Inventory
   return true;
 }
 
-std::size_t provide_all(const Precompile& request, const Inventory& inventory) {
-  const auto& items = inventory.items();
+std::size_t provide_all(const Precompile& request, const RequiredKernels& required) {
+  const auto& items = required.items();
   std::mutex mutex;
   std::size_t next = 0, done = 0, compiled = 0;
   const auto work = [&] {
@@ -124,7 +124,7 @@ std::size_t provide_all(const Precompile& request, const Inventory& inventory) {
       while (next < items.size()) {
         const auto& item = items[next++];
         lock.unlock();
-        const bool fresh = provide(request.output, inventory, item);
+        const bool fresh = provide(request.output, required, item);
         lock.lock();
         compiled += fresh ? 1 : 0;
         if (request.progress) request.progress(++done, items.size());
@@ -144,9 +144,9 @@ std::size_t provide_all(const Precompile& request, const Inventory& inventory) {
   return compiled;
 }
 
-std::vector<std::string> remove_stale(const fs::path& bundle, const Inventory& inventory) {
+std::vector<std::string> remove_stale(const fs::path& bundle, const RequiredKernels& required) {
   std::set<fs::path> needed;
-  for (const auto& item : inventory.items()) needed.insert(item.name.path());
+  for (const auto& item : required.items()) needed.insert(item.name.path());
   std::vector<std::string> stale;
   for (const EntryFile& file : entry_files(bundle, Symlinks::follow)) {
     if (!file.partial && needed.contains(file.name.path())) continue;
@@ -179,21 +179,21 @@ BundleReport build_bundle(Engine& engine, const Precompile& request) {
   for (const std::string& other : request.tuned_in) std::ranges::move(read_records(other), std::back_inserter(records));
   const std::string tuning = joined_tuning(bundle, records);
   std::ranges::move(read_records(bundle), std::back_inserter(records));
-  const Inventory inventory(shapes, archs, records);
+  const RequiredKernels required(shapes, archs, records);
 
   make_folder(bundle);
   if (!lock) lock = lock_folder(bundle);
   if (!existed) replace_file(bundle / kManifestFile, format_manifest({.release = release_fingerprint()}), kReadOnly);
-  const std::set<std::string> built = make_arch_folders(bundle, inventory);
-  const std::size_t compiled = provide_all(request, inventory);
+  const std::set<std::string> built = make_arch_folders(bundle, required);
+  const std::size_t compiled = provide_all(request, required);
   if (!tuning.empty()) update(bundle / kTuningFile, tuning);
   update(bundle / kShapesFile, lines);
   update(bundle / kManifestFile, format_manifest({.release = release_fingerprint(), .archs = archs, .complete = true}));
   return {.archs = {built.begin(), built.end()},
           .shapes = shapes.size(),
-          .kernels = inventory.items().size(),
+          .kernels = required.items().size(),
           .compiled = compiled,
-          .stale = remove_stale(bundle, inventory)};
+          .stale = remove_stale(bundle, required)};
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Listing, verifying, pruning and clearing.
-#include "cache/bundle.hpp"
-#include "cache/entry_files.hpp"
+#include "store/bundle.hpp"
+#include "store/entry_files.hpp"
 #include "core/error.hpp"
-#include "deploy/inventory.hpp"
+#include "deploy/required_kernels.hpp"
 #include "shapejit/cache.hpp"
 
 namespace shapejit {
@@ -53,9 +53,9 @@ void hold_against_list(const fs::path& bundle, std::vector<CacheEntry>& entries)
   const fs::path tuning = bundle / kTuningFile;
   const std::vector<TuningRecord> records =
       records_in(tuning, {.contents = read_from_bundle(bundle, tuning).value_or("")});
-  const Inventory inventory(ShapeList::read(bundle), manifest.archs, records);
+  const RequiredKernels required(ShapeList::read(bundle), manifest.archs, records);
   std::map<fs::path, const EntryName*> needed;
-  for (const auto& item : inventory.items()) needed.emplace(bundle / item.name.path(), &item.name);
+  for (const auto& item : required.items()) needed.emplace(bundle / item.name.path(), &item.name);
   for (CacheEntry& entry : entries) {
     if (needed.erase(entry.path) == 0 && entry.state == EntryState::sound) entry.state = EntryState::stale;
   }

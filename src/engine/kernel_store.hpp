@@ -8,12 +8,12 @@
 #include <memory>
 #include <vector>
 
-#include "cache/bundle.hpp"
-#include "cache/disk_cache.hpp"
+#include "store/bundle.hpp"
+#include "store/disk_cache.hpp"
 #include "core/leaf_mutex.hpp"
 #include "core/recent_keys.hpp"
 #include "engine/kernel_history.hpp"
-#include "engine/once_map.hpp"
+#include "core/once_map.hpp"
 #include "jit/program.hpp"
 #include "shapejit/engine.hpp"
 

@@ -5,6 +5,14 @@
 
 namespace shapejit::detail {
 
+const ReadyPlan& PlanCache::plan_for(const ProblemRef& problem, Stream stream, const ReadSection& /*reading*/,
+                                     Ticket& ticket) {
+  ticket.generation = generation_;  // first, so that it has expired if the node is unlinked after all
+  ticket.node = find(problem);
+  if (ticket.node == nullptr) ticket.node = &add(problem, stream);
+  return use(*ticket.node, stream);
+}
+
 PlanCache::Node& PlanCache::add(const ProblemRef& problem, Stream stream) {
   free_retired();
   std::list<Node> made;
@@ -32,6 +40,7 @@ void PlanCache::retire_oldest() {
     *link = node.next.load();
     oldest.splice(oldest.end(), nodes_, entry->second);
   }
+  ++generation_;
   retired_.push_back({.nodes = std::move(oldest)});
 }
 

@@ -12,16 +12,23 @@
 namespace shapejit::detail {
 
 class PlanCache {
+  struct Node;
+
  public:
   explicit PlanCache(Loader& loader) : loader_(loader) {}
 
-  // The plan lasts as long as the caller's section. Takes no lock once the problem's plan is settled.
-  const ReadyPlan& plan_for(const ProblemRef& problem, Stream stream, const ReadSection& /*reading*/) {
-    Node* node = find(problem);
-    if (node == nullptr) node = &add(problem, stream);
-    const std::uint64_t now = misses_.load(std::memory_order_relaxed);
-    if (node->used.load(std::memory_order_relaxed) != now) node->used.store(now, std::memory_order_relaxed);
-    return node->slot.plan(stream);
+  // Finds a problem's plan again without a search, until any plan is dropped.
+  struct Ticket {
+    Node* node = nullptr;
+    std::uint64_t generation = 0;
+  };
+
+  // A plan lasts as long as the caller's section. Neither takes a lock once the problem's plan is settled.
+  const ReadyPlan& plan_for(const ProblemRef& problem, Stream stream, const ReadSection& reading, Ticket& ticket);
+
+  // Null if the ticket has expired.
+  const ReadyPlan* plan_at(const Ticket& ticket, Stream stream, const ReadSection& /*reading*/) {
+    return ticket.generation == generation_.load(std::memory_order_acquire) ? &use(*ticket.node, stream) : nullptr;
   }
 
   void list(std::vector<PlanRecord>& records) const;
@@ -52,12 +59,18 @@ class PlanCache {
     return node;
   }
 
+  const ReadyPlan& use(Node& node, Stream stream) {
+    const std::uint64_t now = misses_.load(std::memory_order_relaxed);
+    if (node.used.load(std::memory_order_relaxed) != now) node.used.store(now, std::memory_order_relaxed);
+    return node.slot.plan(stream);
+  }
+
   Node& add(const ProblemRef& problem, Stream stream);
   void retire_oldest();
   void free_retired();
 
   Loader& loader_;
-  std::atomic<std::uint64_t> misses_ = 0;
+  std::atomic<std::uint64_t> misses_ = 0, generation_ = 1;
   std::array<std::atomic<Node*>, 1U << kBucketBits> buckets_{};
   mutable LeafMutex mutex_;
   std::list<Node> nodes_;

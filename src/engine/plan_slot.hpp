@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "engine/plan_draft.hpp"
+#include "engine/pending_plan.hpp"
 
 namespace shapejit::detail {
 
@@ -16,7 +16,7 @@ class PlanSlot {
   ~PlanSlot();
 
   [[nodiscard]] bool serves(const ProblemRef& problem) const {
-    return family_ == problem.family && quick_equal(problem_, problem.bytes);
+    return planner_ == problem.planner && problem_ == problem.bytes;
   }
 
   const ReadyPlan& plan(Stream stream) {
@@ -31,7 +31,7 @@ class PlanSlot {
 
   const ReadyPlan& plan_while_compiling(Stream stream);
 
-  const Family* family_;
+  const Planner* planner_;
   std::string problem_;
   std::atomic<const ReadyPlan*> settled_ = &first_;
   ReadyPlan first_;

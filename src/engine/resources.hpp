@@ -2,19 +2,20 @@
 #pragma once
 
 #include "engine/kernel_store.hpp"
-#include "engine/trace.hpp"
-#include "engine/winners.hpp"
+#include "lists/trace.hpp"
+#include "engine/tuning_db.hpp"
 
 namespace shapejit::detail {
 
 struct Resources {
   explicit Resources(Options resolved)
-      : options(std::move(resolved)), store(options), winners(store), trace(*options.trace) {}
+      : options(std::move(resolved)), store(options), tunings(store), trace(*options.trace) {}
 
   Options options;
   KernelStore store;
-  Winners winners;
+  TuningDb tunings;
   Trace trace;
+  std::atomic<std::uint64_t> generic_launches = 0;
 };
 
 }  // namespace shapejit::detail

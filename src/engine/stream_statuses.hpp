@@ -10,7 +10,7 @@
 #include "core/grow_only_list.hpp"
 #include "core/leaf_mutex.hpp"
 #include "device/context.hpp"
-#include "engine/plan.hpp"
+#include "plan/plan.hpp"
 
 namespace shapejit::detail {
 

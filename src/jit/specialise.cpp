@@ -12,9 +12,7 @@ namespace shapejit {
 namespace detail {
 namespace {
 
-// In the order of DType, and of Constant::Value.
-constexpr std::array kElementTypes{"float",         "::shapejit::bf16", "::shapejit::f16", "double", "bool",
-                                   "unsigned char", "signed char",      "short",           "int",    "long long"};
+// In the order of Constant::Value.
 constexpr std::array kNumberTypes{
     "bool", "int", "unsigned", "long", "unsigned long", "long long", "unsigned long long", "float", "double"};
 
@@ -48,7 +46,7 @@ std::string declaration(const Constant& constant) {
         if constexpr (std::is_same_v<T, DType>) {
           const bool ours = value == DType::bf16 || value == DType::f16;
           return text("{}using {} = {};\n", ours ? "#include \"shapejit/common/types.cuh\"\n" : "", constant.name,
-                      kElementTypes.at(static_cast<std::size_t>(value)));
+                      element_type(value).in_kernels);
         } else {
           return text("[[maybe_unused]] constexpr {} {} = {};\n", kNumberTypes.at(constant.value.index()),
                       constant.name, literal(value));

@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/hash.hpp"
 #include "core/log.hpp"
-#include "peer/mailbox.hpp"
+#include "peer/fd_exchange.hpp"
 
 namespace shapejit::detail {
 namespace {
@@ -24,7 +24,7 @@ struct Introduction {
 };
 
 struct Offer {
-  Mailbox::Address address;
+  FdExchange::Address address;
   LegacyHandle legacy;
 };
 
@@ -59,13 +59,13 @@ void check_agreement(std::span<const Introduction> all) {
   }
 }
 
-struct Wish {
+struct TransportRequest {
   Transport transport = Transport::automatic;
   std::string reason{};
 };
 
 // A rank that leaves the choice open follows one that does not.
-Wish wish_of(std::span<const Introduction> all) {
+TransportRequest request_of(std::span<const Introduction> all) {
   const auto first_for = [&](Transport transport) {
     return std::ranges::find(all, transport, &Introduction::transport) - all.begin();
   };
@@ -73,30 +73,30 @@ Wish wish_of(std::span<const Introduction> all) {
     return text("rank {} asks for {} (SHAPEJIT_TRANSPORT)", first_for(transport), to_string(transport));
   };
   if (all.size() == 1) return {Transport::ipc, "there is only one rank"};
-  Wish wish;
-  if (all[0].shared_bytes != 0) wish = {Transport::ipc, "shared_bytes needs peer pointers"};
-  if (all[0].sharing != Sharing::automatic) wish = {Transport::ipc, "the sharing option names a way to map memory"};
-  if (first_for(Transport::ipc) < std::ssize(all)) wish = {Transport::ipc, asks(Transport::ipc)};
-  if (first_for(Transport::nccl) == std::ssize(all)) return wish;
-  if (wish.transport == Transport::ipc) reject("Group: {}, but {}", asks(Transport::nccl), wish.reason);
+  TransportRequest request;
+  if (all[0].shared_bytes != 0) request = {Transport::ipc, "shared_bytes needs peer pointers"};
+  if (all[0].sharing != Sharing::automatic) request = {Transport::ipc, "the sharing option names a way to map memory"};
+  if (first_for(Transport::ipc) < std::ssize(all)) request = {Transport::ipc, asks(Transport::ipc)};
+  if (first_for(Transport::nccl) == std::ssize(all)) return request;
+  if (request.transport == Transport::ipc) reject("Group: {}, but {}", asks(Transport::nccl), request.reason);
   return {Transport::nccl, asks(Transport::nccl)};
 }
 
 std::vector<Memory> map_heaps(Context& context, const Collective& collective, std::size_t bytes, Sharing sharing,
                               Seconds timeout) {
   ExportedHeap own;
-  std::unique_ptr<Mailbox> mailbox;
+  std::unique_ptr<FdExchange> fds;
   const std::vector<Offer> offers = collective.round([&] {
     own = context.export_heap(bytes, sharing);
-    if (sharing == Sharing::vmm) mailbox = std::make_unique<Mailbox>();
-    return Offer{.address = mailbox ? mailbox->address() : Mailbox::Address{}, .legacy = own.handle.legacy};
+    if (sharing == Sharing::vmm) fds = std::make_unique<FdExchange>();
+    return Offer{.address = fds ? fds->address() : FdExchange::Address{}, .legacy = own.handle.legacy};
   });
 
   std::vector<Memory> heaps;
   collective.all_do([&] {
-    std::vector<Mailbox::Address> addresses(offers.size());
+    std::vector<FdExchange::Address> addresses(offers.size());
     std::ranges::transform(offers, addresses.begin(), &Offer::address);
-    auto descriptors = mailbox ? mailbox->exchange(own.handle.descriptor, collective.rank(), addresses, timeout)
+    auto descriptors = fds ? fds->exchange(own.handle.descriptor, collective.rank(), addresses, timeout)
                                : std::vector<Descriptor>(offers.size());
     for (std::size_t rank = 0; rank < offers.size(); ++rank) {
       const HeapHandle handle{.descriptor = std::move(descriptors[rank]), .legacy = offers[rank].legacy};
@@ -148,7 +148,7 @@ void find_neighbours(std::span<const Introduction> all, const Introduction& me, 
   }
   // Joined before the last round, so that it exists for as long as any rank does.
   if (links.ranks_in_context.size() > 1)
-    links.meeting = Meeting::join(all[static_cast<std::size_t>(links.ranks_in_context[0])].nonce);
+    links.host_barrier = HostBarrier::join(all[static_cast<std::size_t>(links.ranks_in_context[0])].nonce);
 }
 
 }  // namespace
@@ -169,24 +169,24 @@ Links link_ranks(Context& context, const Collective& collective, const GroupOpti
                         .emulated = properties.arch.emulated};
   });
   check_agreement(all);
-  const Wish wish = wish_of(all);
+  const TransportRequest request = request_of(all);
   Links links{.ranks_on_gpu = most_on_one_gpu(all)};
   const auto over_nccl = [&](std::string reason) {
     return Links{.transport = Transport::nccl, .reason = std::move(reason), .ranks_on_gpu = links.ranks_on_gpu};
   };
-  if (wish.transport == Transport::nccl) return over_nccl(wish.reason);
+  if (request.transport == Transport::nccl) return over_nccl(request.reason);
 
   const auto abroad = std::ranges::find_if(all, [&](const Introduction& other) { return other.host != all[0].host; });
   if (abroad != all.end()) {
     const std::string apart = text("ranks 0 and {} are on different hosts", abroad - all.begin());
-    if (wish.transport == Transport::ipc) fail(ErrorKind::unavailable, "Group: {}, but {}", wish.reason, apart);
+    if (request.transport == Transport::ipc) fail(ErrorKind::unavailable, "Group: {}, but {}", request.reason, apart);
     return over_nccl(apart);
   }
 
   find_neighbours(all, all[static_cast<std::size_t>(collective.rank())], links);
   const std::optional<Error> obstacle = map_by_any(context, collective, options, total_bytes, links);
   if (!obstacle) return links;
-  if (wish.transport == Transport::ipc) fail(obstacle->kind(), "Group: {}, but {}", wish.reason, obstacle->what());
+  if (request.transport == Transport::ipc) fail(obstacle->kind(), "Group: {}, but {}", request.reason, obstacle->what());
   // On one host this is a surprise, and a slower one.
   if (collective.rank() == 0) log_warning(text("a group goes through NCCL, because {}", obstacle->what()));
   return over_nccl(obstacle->what());

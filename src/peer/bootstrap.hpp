@@ -7,7 +7,7 @@
 
 #include "device/context.hpp"
 #include "peer/collective.hpp"
-#include "peer/meeting.hpp"
+#include "peer/host_barrier.hpp"
 
 namespace shapejit::detail {
 
@@ -18,7 +18,7 @@ struct Links {
   Sharing sharing = Sharing::automatic;
   int ranks_on_gpu = 1;  // of the most crowded one
   std::vector<int> ranks_in_context{};
-  std::shared_ptr<Meeting> meeting{};  // if there are several of those
+  std::shared_ptr<HostBarrier> host_barrier{};  // if there are several of those
 };
 
 // Collective. `total_bytes` follows from `options`, whose timeout and transport are set.

@@ -8,7 +8,7 @@ namespace shapejit::detail {
 namespace {
 
 // Comes before each rank's result in every round.
-struct Outcome {
+struct StepReport {
   int rank_plus_one;  // never zero, which is what a collective that did nothing leaves
   int size;
   bool failed;
@@ -21,10 +21,10 @@ struct Outcome {
 void Collective::gather(const std::function<void(std::span<std::byte>)>& work, std::span<std::byte> results) const {
   const auto ranks = static_cast<std::size_t>(size_);
   const std::size_t result_bytes = results.size() / ranks;
-  std::vector<std::byte> mine(sizeof(Outcome) + result_bytes);
-  Outcome outcome{.rank_plus_one = rank_ + 1, .size = size_, .failed = false, .kind = ErrorKind::device, .message = {}};
+  std::vector<std::byte> mine(sizeof(StepReport) + result_bytes);
+  StepReport outcome{.rank_plus_one = rank_ + 1, .size = size_, .failed = false, .kind = ErrorKind::device, .message = {}};
   try {
-    work(std::span(mine).subspan(sizeof(Outcome)));
+    work(std::span(mine).subspan(sizeof(StepReport)));
   } catch (const std::exception& error) {
     outcome.failed = true;
     if (const auto* ours = dynamic_cast<const Error*>(&error)) outcome.kind = ours->kind();
@@ -44,7 +44,7 @@ void Collective::gather(const std::function<void(std::span<std::byte>)>& work, s
           rank, rank, size_);
     }
     if (outcome.failed) throw AgreedFailure(outcome.kind, text("Group: on rank {}, {}", rank, outcome.message.data()));
-    std::memcpy(&results[rank * result_bytes], theirs + sizeof(Outcome), result_bytes);
+    std::memcpy(&results[rank * result_bytes], theirs + sizeof(StepReport), result_bytes);
   }
 }
 

@@ -6,12 +6,12 @@
 #include <numeric>
 
 #include "core/error.hpp"
-#include "peer/meeting.hpp"
+#include "peer/host_barrier.hpp"
 
 namespace shapejit::detail {
 
 void run_as_ranks(int size, Seconds timeout, const std::function<void(int, const AllGather&)>& body) {
-  Meeting meeting;
+  HostBarrier meeting;
   std::vector<int> ranks(static_cast<std::size_t>(size));
   std::iota(ranks.begin(), ranks.end(), 0);
   std::mutex mutex;

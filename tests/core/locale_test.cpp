@@ -4,7 +4,7 @@
 #include <locale>
 #include <random>
 
-#include "cache/tuning_file.hpp"
+#include "store/tuning_file.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "support/backends.hpp"

@@ -7,12 +7,12 @@
 namespace shapejit::testing {
 namespace {
 
-// A site-packages folder with the package and two of NVIDIA's wheels.
+// A context's state-packages folder with the package and two of NVIDIA's wheels.
 struct Wheels : ::testing::Test {
   Wheels() {
-    for (const auto& folder : {site / "shapejit", cuda / "lib", nccl / "lib"})
+    for (const auto& folder : {in_context / "shapejit", cuda / "lib", nccl / "lib"})
       std::filesystem::create_directories(folder);
-    detail::replace_file(site / "shapejit/__init__.py", "");
+    detail::replace_file(in_context / "shapejit/__init__.py", "");
   }
 
   // Any library that the process has not loaded will do.
@@ -21,16 +21,16 @@ struct Wheels : ::testing::Test {
     return folder / name;
   }
 
-  std::filesystem::path site = fresh_folder() / "site-packages";
-  std::filesystem::path cuda = site / "nvidia/cu13";
-  std::filesystem::path nccl = site / "nvidia/nccl";
+  std::filesystem::path in_context = fresh_folder() / "in_context-packages";
+  std::filesystem::path cuda = in_context / "nvidia/cu13";
+  std::filesystem::path nccl = in_context / "nvidia/nccl";
 };
 
 TEST_F(Wheels, AreFoundBesideTheModuleAndTheCommandButNotBesideACheckout) {
   for (const char* binary : {"shapejit/_native.so", "shapejit/bin/../lib/libshapejit.so"})
-    EXPECT_THAT(detail::wheels_beside(site / binary), ::testing::ElementsAre(cuda, nccl));
-  std::filesystem::remove(site / "shapejit/__init__.py");
-  EXPECT_THAT(detail::wheels_beside(site / "shapejit/build/libshapejit.so"), ::testing::IsEmpty());
+    EXPECT_THAT(detail::wheels_beside(in_context / binary), ::testing::ElementsAre(cuda, nccl));
+  std::filesystem::remove(in_context / "shapejit/__init__.py");
+  EXPECT_THAT(detail::wheels_beside(in_context / "shapejit/build/libshapejit.so"), ::testing::IsEmpty());
 }
 
 TEST_F(Wheels, OneThatIsNamedAsTheToolkitBringsTheOthers) {
@@ -43,9 +43,9 @@ TEST_F(Wheels, OneThatIsNamedAsTheToolkitBringsTheOthers) {
 
 TEST_F(Wheels, YieldToTheLoadersPath) {
   put_library(cuda / "lib", "libtwice.so.1");
-  const auto preferred = put_library(site, "libtwice.so.1");
+  const auto preferred = put_library(in_context, "libtwice.so.1");
   const ScopedVariable home("CUDA_HOME", cuda.c_str());
-  const ScopedVariable path("LD_LIBRARY_PATH", site.c_str());
+  const ScopedVariable path("LD_LIBRARY_PATH", in_context.c_str());
   EXPECT_EQ(detail::SharedLibrary("it", {"libtwice.so.1"}, "").path(), preferred);
 }
 

@@ -1,10 +1,10 @@
-#include "cache/bundle.hpp"
+#include "store/bundle.hpp"
 
 #include <fstream>
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "deploy/inventory.hpp"
+#include "deploy/required_kernels.hpp"
 #include "support/backends.hpp"
 #include "support/listed.hpp"
 #include "support/ranks.hpp"
@@ -105,12 +105,12 @@ TEST(Bundles, BuildATemplateForAnATargetWhereThereIsOne) {
 
 TEST(Bundles, HoldThePlansOfCardsWithLessSharedMemoryToo) {
   const ShapeList list = ShapeList::parse(R"({"op": "hyena_conv", "D": 4, "L": 8192})", "list");
-  const detail::Inventory inventory(list, std::array<std::string, 1>{"sm_80"}, {});
+  const detail::RequiredKernels required(list, std::array<std::string, 1>{"sm_80"}, {});
   for (const char* card : {"sm_80", "sm_86"}) {
     const auto plans = find_operator("hyena_conv").explain(list.shapes()[0].shape, 1, card);
     for (const StepInfo& step : plans.at(0).steps) {
       const std::string key = detail::make_program(step.kernel.value(), {.sm = 80}).key;
-      EXPECT_TRUE(std::ranges::any_of(inventory.items(), [&](const auto& item) { return item.name.key == key; }))
+      EXPECT_TRUE(std::ranges::any_of(required.items(), [&](const auto& item) { return item.name.key == key; }))
           << step.summary;
     }
   }
@@ -130,10 +130,10 @@ TEST(Bundles, OneShapeBringsTheGenericPlansOfEverySizeAndLayout) {
   std::map<std::pair<std::string, int>, std::set<std::string>> keys;
   for (const ListedShape& each : all.shapes()) {
     auto& held = keys[{each.op, each.ranks}];
-    const detail::Family& family = *find_operator(each.op).family;
+    const detail::Planner& planner = *find_operator(each.op).planner;
     if (held.empty()) {
       for (const KernelSpec& spec :
-           detail::generic_kernels(family, family.problem_of(each.shape, each.ranks), {.sm = 90}))
+           planner.generic_kernels(planner.problem_from_shape(each.shape, each.ranks), {.sm = 90}))
         held.insert(specialised_source(spec));
     }
     const PlanInfo generic = find_operator(each.op).explain(each.shape, each.ranks, "sm_90").back();

@@ -6,7 +6,7 @@
 #include <future>
 #include <thread>
 
-#include "cache/disk_cache.hpp"
+#include "store/disk_cache.hpp"
 #include "cli/operands.hpp"
 #include "core/text.hpp"
 #include "jit/program.hpp"

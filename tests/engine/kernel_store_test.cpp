@@ -1,6 +1,6 @@
 #include "engine/kernel_store.hpp"
 
-#include "engine/state.hpp"
+#include "engine/engine_state.hpp"
 #include "support/backends.hpp"
 #include "support/small_kernel.hpp"
 

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "device/cuda/driver.hpp"
-#include "engine/state.hpp"
+#include "engine/engine_state.hpp"
 #include "support/backends.hpp"
 #include "support/placed.hpp"
 #include "support/ranks.hpp"
@@ -257,7 +257,7 @@ using TemplatesOnGpu = OnGpu;
 TEST_F(TemplatesOnGpu, ACubinThatTheDriverRefusesIsExplainedWithBothVersions) {
   const detail::Binary binary{
       .name = "k", .symbol = "k", .compiler = "NVRTC 99.0", .parameters = {}, .image = std::string(4096, '\0')};
-  EXPECT_THAT(error_of(ErrorKind::device, [&] { engine.state().site(Device::cuda()).context()->load(binary); }),
+  EXPECT_THAT(error_of(ErrorKind::device, [&] { engine.state().context_state(Device::cuda()).context()->load(binary); }),
               AllOf(HasSubstr("NVRTC 99.0"), HasSubstr("a driver for CUDA 1"), HasSubstr("update the driver")));
 }
 

@@ -3,8 +3,7 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "deploy/inventory.hpp"
-#include "ops/forms.hpp"
+#include "deploy/required_kernels.hpp"
 #include "support/backends.hpp"
 #include "support/listed.hpp"
 #include "support/ranks.hpp"
@@ -62,7 +61,7 @@ TEST_F(Traces, RandomViewsAreTracedWithAllThatTheirPlansDependOn) {
         tensors.emplace(name, at((std::ssize(tensors) + 1) * 0x100000 + offset, array.dtype(), array.sizes(), strides));
       }
       const ListedShape found = traced([&] { op.call(engine, problem.shape, tensors, nullptr, nullptr); });
-      problems.insert(op.family->problem_of(found.shape, 1));
+      problems.insert(op.planner->problem_from_shape(found.shape, 1));
       lines.insert(found.shape);
     }
     EXPECT_GE(lines.size(), 2U) << line;
@@ -105,10 +104,10 @@ TEST_F(Traces, EveryKindOfConstantKeepsItsBits) {
   spec.headers = {{"odd.h", "// \"\\\n\x01\xff"}};
   spec.name = "a \"name\"\n";
   error_of(ErrorKind::unavailable, [&] { engine.compile<void(int*)>(spec); });
-  const detail::Inventory inventory(ShapeList::read(file), std::array<std::string, 1>{"sm_90"}, {});
+  const detail::RequiredKernels required(ShapeList::read(file), std::array<std::string, 1>{"sm_90"}, {});
   const detail::Program program = detail::make_program(spec, {.sm = 90});
-  EXPECT_EQ(inventory.items().at(0).name.key, program.key);
-  EXPECT_EQ(inventory.items().at(0).name.label, program.label);
+  EXPECT_EQ(required.items().at(0).name.key, program.key);
+  EXPECT_EQ(required.items().at(0).name.label, program.label);
 }
 
 TEST_F(Traces, ManyProcessesWriteEachLineOnceAndWhole) {

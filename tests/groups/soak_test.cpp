@@ -171,7 +171,7 @@ struct Footprint {
     std::ifstream("/proc/self/statm") >> host_bytes >> host_bytes;
     host_bytes *= 4096;
     if (!on_gpu) return;
-    const detail::cuda::Entered entered(detail::cuda::context_on(0));
+    const detail::cuda::ScopedContext entered(detail::cuda::context_on(0));
     std::size_t total = 0;
     const auto ask = detail::cuda::driver().library.symbol<decltype(&cuMemGetInfo)>("cuMemGetInfo_v2");
     EXPECT_EQ(ask(&free_device_bytes, &total), CUDA_SUCCESS);

@@ -2,7 +2,7 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "deploy/inventory.hpp"
+#include "deploy/required_kernels.hpp"
 #include "jit/compilers.hpp"
 #include "support/backends.hpp"
 #include "support/small_kernel.hpp"
@@ -28,7 +28,7 @@ std::string key_through_a_list(const KernelSpec& spec, const fs::path& removed) 
   const detail::ListedKernel kernel = detail::capture(spec);
   const std::string list = detail::format_definition(*kernel.of) + '\n' + detail::format_kernel_line(kernel);
   fs::remove_all(removed);
-  return detail::Inventory(ShapeList::parse(list, "list"), std::array<std::string, 1>{"sm_90"}, {})
+  return detail::RequiredKernels(ShapeList::parse(list, "list"), std::array<std::string, 1>{"sm_90"}, {})
       .items()
       .at(0)
       .name.key;

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <set>
 
-#include "engine/built_in.hpp"
+#include "plan/built_in.hpp"
 #include "jit/compilers.hpp"
 #include "support/backends.hpp"
 

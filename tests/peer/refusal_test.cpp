@@ -2,7 +2,7 @@
 #include <atomic>
 #include <thread>
 
-#include "engine/state.hpp"
+#include "engine/engine_state.hpp"
 #include "support/backends.hpp"
 #include "support/ranks.hpp"
 
@@ -26,7 +26,7 @@ struct Refusals : OnBoth {
     int* heard = static_cast<int*>(group.shared(group.rank())) + 1;
     group.launch(kernel, where, heard, said, group.peers(), waits);
     int value = 0;
-    engine.state().site(group.device()).context()->copy(&value, heard, sizeof(value), where.stream);
+    engine.state().context_state(group.device()).context()->copy(&value, heard, sizeof(value), where.stream);
     return value;
   }
 

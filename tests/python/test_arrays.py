@@ -72,7 +72,7 @@ def test_reversed_views_and_out(device, name):
     kind = kind_named(name, device)
     wide = kind.put(np.zeros((12, 60), np.float32))
     out = wide[::-1, 2:58]
-    assert shapejit._native.gather_linear(kind.put(X)[::-1, :, ::-1], kind.put(WEIGHT), None, None, out) is out
+    assert shapejit.gather_linear(kind.put(X)[::-1, :, ::-1], kind.put(WEIGHT), out=out) is out
     assert_close(kind.get(out), linear(X[::-1, :, ::-1], WEIGHT))
     assert not kind.get(wide)[:, [0, 1, 58, 59]].any()
 
@@ -130,12 +130,12 @@ def test_no_operator_imports_pytorch(device):
 import sys, shapejit, {"numpy" if device == "cpu" else "cupy"} as xp
 ones = lambda *shape: xp.ones(shape, xp.float32)
 masks, ids = ones(4, 8, 8), xp.ones((1, 9), xp.int32)
-native, frames = shapejit._native, xp.arange(4, dtype=xp.int32)
-assert (native.gather_linear(ones(2, 600, 256), ones(300, 512), None, None, ones(600, 300)) == 512).all()
+frames = xp.arange(4, dtype=xp.int32)
+assert (shapejit.gather_linear(ones(2, 600, 256), ones(300, 512), out=ones(600, 300)) == 512).all()
 assert shapejit.rope_index(ids, None, None, None, None, *{SETTINGS})[0][0, 0, 8] == 8
-assert native.suppress_masks(masks, ones(4), None, frames, 0.7, False, None, None, True)[2].sum() == 3
-assert (native.gather_masks(masks, ones(4), [4], None)[0] == 1).all()
-assert (native.mask_iou(masks, masks[:3] > 0) == 1).all()
+assert shapejit.suppress_masks(masks, ones(4), None, frames, return_areas=True)[2].sum() == 3
+assert (shapejit.gather_masks(masks, ones(4), [4], None)[0] == 1).all()
+assert (shapejit.mask_iou(masks, masks[:3] > 0) == 1).all()
 assert abs(shapejit.hyena_conv(*ones(3, 1, 4, 64), ones(2, 7), ones(4), 2, 2)[0, 63, 0] - 8) < 1e-3
 shapejit.check()
 print("torch" in sys.modules)

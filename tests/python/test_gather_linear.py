@@ -78,7 +78,11 @@ def test_a_shape_compiles_once(device):
 @pytest.mark.parametrize(
     ("position", "spoil", "message"),
     [
-        (1, lambda weight: weight[:, :120], r"weight is \[56, 120\], but x \[4, 12, 32\] needs \[K, 128\]"),
+        (
+            1,
+            lambda weight: weight[:, :120],
+            r"weight is \[56, 120\], but must be \[56, 128\].* where x is \[4, 12, 32\]",
+        ),
         (0, lambda x: x[0, 0], r"x is \[32\], but must be \[R, B, H\]"),
         (0, lambda x: x.double(), "x is f64, but must be f32, bf16 or f16"),
         (2, lambda bias: bias.half(), "bias is f16, but x is f32"),

@@ -16,12 +16,26 @@ MAY_USE = {
     "include/shapejit": set(),
     "src/core": set(),
     "src/jit": {"src/core"},
-    "src/cache": {"src/core"},
+    "src/store": {"src/core"},
     "src/device": {"src/core"},
     "src/peer": {"src/core", "src/device"},
-    "src/engine": {"src/core", "src/jit", "src/cache", "src/device", "src/peer"},
-    "src/ops": {"src/core", "src/engine"},
-    "src/deploy": {"src/core", "src/jit", "src/cache", "src/engine"},
+    "src/plan": {"src/core", "src/jit"},
+    "src/lists": {"src/core", "src/jit", "src/store", "src/plan"},
+    "src/engine": {"src/core", "src/jit", "src/store", "src/device", "src/peer", "src/plan", "src/lists"},
+    "src/op": {"src/core", "src/plan", "src/engine"},
+    "src/ops": {"src/core", "src/plan", "src/op"},
+    "src/deploy": {"src/core", "src/jit", "src/store", "src/plan", "src/lists", "src/engine"},
+    "src/api": {
+        "src/core",
+        "src/jit",
+        "src/store",
+        "src/device",
+        "src/peer",
+        "src/plan",
+        "src/lists",
+        "src/engine",
+        "src/op",
+    },
     "tools/cli": set(),
     "python/native": set(),
     "examples": set(),
@@ -109,22 +123,25 @@ def test_a_layer_includes_only_what_it_may(layer):
     assert [(file, target) for file, target in uses(layer) if not allowed(target)] == []
 
 
-def test_only_an_operator_and_the_registry_include_its_files():
+def test_an_operator_is_known_only_to_those_that_hold_its_plans():
+    def composes(file, target):
+        return operator_of(file) is not None and Path(target).name in ("problem.hpp", "plans.hpp")
+
     crossings = [
         (file, target)
         for file, target in uses("src", "kernel_templates")
-        if operator_of(target) not in (None, operator_of(file))
+        if operator_of(target) not in (None, operator_of(file)) and not composes(file, target)
     ]
-    assert {file for file, _ in crossings} == {"src/ops/registry.cpp"}, crossings
+    assert crossings == []
 
 
-def test_only_the_engine_chooses_between_the_backends():
+def test_only_the_engine_and_the_public_classes_know_the_backends():
     crossings = {
         file
         for file, target in uses("src")
         if target.startswith(("src/device/cuda/", "src/device/emulator/")) and Path(file).parent != Path(target).parent
     }
-    assert {layer_of(file) for file in crossings} == {"src/engine"}, crossings
+    assert {layer_of(file) for file in crossings} == {"src/engine", "src/api"}, crossings
 
 
 def test_public_headers_include_only_the_standard_library():
@@ -165,7 +182,9 @@ def test_no_python_modules_import_each_other():
     """The package's own names are left out: it offers every module, and loads some on first use."""
 
     def imported(path):
-        for node in ast.walk(ast.parse(path.read_text())):
+        tree = ast.parse(path.read_text())
+        tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING:")]
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

@@ -96,8 +96,8 @@ def test_a_malformed_row_raises_at_once_or_at_the_next_check(device):
         (1, [[1, 2]], r"image_grid_thw has \[1, 2\], but needs \[t, h, w\]"),
         (2, [[1, 2.5, 2]], "video_grid_thw has 2.5"),
         (3, 1.5, "second_per_grid_ts has 1.5"),
-        (5, None, "spatial_merge_size has None"),
-        (9, "2", "tokens_per_second has '2'"),
+        (5, None, "spatial_merge_size is None"),
+        (9, "two", "tokens_per_second is 'two'"),
     ],
 )
 def test_wrong_arguments_are_named(device, index, value, words):

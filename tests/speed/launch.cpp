@@ -1,10 +1,14 @@
 // The costs that the project promises, each beside its baseline on the same GPU. Run on an idle machine.
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <iostream>
 
+#include "cli/operands.hpp"
+#include "core/text.hpp"
 #include "device/cuda/driver.hpp"
-#include "engine/state.hpp"
-#include "ops/gather_linear/plans.hpp"
+#include "op/keys.hpp"
+#include "op/queue.hpp"
 #include "ops/gather_linear/trial.hpp"
 
 namespace shapejit::testing {
@@ -54,58 +58,108 @@ TEST_F(Speed, ANewSmallShapeTakesUnderAThirdOfASecondAndADiskHitUnderThreeMillis
   }
 }
 
-TEST_F(Speed, AWarmCallCostsAtMostATenthMoreThanABareLaunch) {
-  const detail::cuda::Entered entered(detail::cuda::context_on(0));
-  const OwnedStream stream(engine);
-  const LinearTrial trial(engine, kTinyShape, 1, {}, nullptr, stream);
-  const GatherLinear call = trial.arguments();
+template <class Function>
+Function* from_driver(const char* name) {
+  static void* const library = ::dlopen("libcuda.so.1", RTLD_NOW);
+  return reinterpret_cast<Function*>(::dlsym(library, name));
+}
 
-  // The same kernel, arguments and launch attribute, handed straight to the driver.
-  detail::linear::Frame frame{};
-  const auto problem = detail::linear::make_problem(call, {}, frame);
-  const auto step = std::get<detail::KernelStep>(
-      detail::linear::plans(problem, detail::parse_arch(engine.device_info().arch)).at(0).steps.at(0));
-  detail::Loader& loader = engine.state().site(Device::cuda()).loader();
-  const auto function = loader.load(loader.program_of(step.spec));
-  auto* const handle = static_cast<CUfunction>(function->native_handle());
-  abi::Peers<1> peers{};
-  abi::Message message{};
-  std::array<void*, 6> arguments{&frame.out, &frame.x, &frame.weight, &frame.bias, &peers, &message};
-  CUlaunchAttribute dependent{};
-  dependent.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  dependent.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{static_cast<unsigned>(step.blocks.in(&frame)),
-                              1,
-                              1,
-                              step.threads,
-                              1,
-                              1,
-                              static_cast<unsigned>(step.shared_bytes),
-                              stream,
-                              &dependent,
-                              1};
-  const auto launch = detail::cuda::driver().cuLaunchKernelEx;
-
-  // Few enough calls that the driver's queue never fills; the two take turns.
-  constexpr int kCalls = 200;
-  const auto per_call = [&](auto work) {
-    engine.check(stream);
-    return microseconds_of([&] {
-             for (int i = 0; i < kCalls; ++i) work();
-           }) /
-           kCalls;
-  };
-  std::vector<double> bare;
-  std::vector<double> ours;
-  for (int round = 0; round < 301; ++round) {
-    bare.push_back(
-        per_call([&] { detail::cuda::check(launch(&config, handle, arguments.data(), nullptr), "launch"); }));
-    ours.push_back(per_call([&] { gather_linear(engine, call, stream); }));
+// A call's kernels, arguments and launch attribute, taken from a capture of it and handed straight to the driver.
+class BareLaunches {
+ public:
+  BareLaunches(Stream stream, const std::function<void()>& call) {
+    using detail::cuda::check;
+    check(
+        from_driver<decltype(cuStreamBeginCapture)>("cuStreamBeginCapture_v2")(stream, CU_STREAM_CAPTURE_MODE_RELAXED),
+        "capture");
+    call();
+    check(from_driver<decltype(cuStreamEndCapture)>("cuStreamEndCapture")(stream, &graph_), "capture");
+    std::array<CUgraphNode, 16> nodes{};
+    std::size_t count = nodes.size();
+    check(from_driver<decltype(cuGraphGetNodes)>("cuGraphGetNodes")(graph_, nodes.data(), &count), "list the nodes");
+    dependent_.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    dependent_.value.programmaticStreamSerializationAllowed = 1;
+    for (CUgraphNode node : std::span(nodes).first(count)) {
+      CUDA_KERNEL_NODE_PARAMS of{};
+      check(from_driver<decltype(cuGraphKernelNodeGetParams)>("cuGraphKernelNodeGetParams_v2")(node, &of),
+            "read a node");
+      launches_.push_back({{of.gridDimX, 1, 1, of.blockDimX, 1, 1, of.sharedMemBytes, stream, &dependent_, 1},
+                           of.func,
+                           of.kernelParams});
+    }
   }
-  report("bare driver launch", median(bare), "us");
-  report("warm gather_linear call", median(ours), "us");
-  EXPECT_LE(median(ours), 1.1 * median(bare));
-  EXPECT_TRUE(trial.is_right());
+  BareLaunches(const BareLaunches&) = delete;
+  BareLaunches& operator=(const BareLaunches&) = delete;
+  ~BareLaunches() { from_driver<decltype(cuGraphDestroy)>("cuGraphDestroy")(graph_); }
+
+  void operator()() const {
+    for (const Bare& each : launches_)
+      detail::cuda::check(launch_(&each.config, each.function, each.arguments, nullptr), "launch");
+  }
+
+ private:
+  struct Bare {
+    CUlaunchConfig config;
+    CUfunction function;
+    void** arguments;
+  };
+
+  CUgraph graph_ = nullptr;
+  CUlaunchAttribute dependent_{};
+  std::vector<Bare> launches_;
+  decltype(&cuLaunchKernelEx) launch_ = detail::cuda::driver().cuLaunchKernelEx;
+};
+
+// Workspace is a buffer that lies ready, as the bare launches have theirs.
+TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
+  const std::map<std::string_view, Shape> small{{"gather_linear", {{"R", "4"}, {"B", "12"}, {"H", "32"}, {"K", "56"}}},
+                                                {"gather_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
+                                                {"hyena_conv", {{"D", "64"}, {"L", "256"}, {"K", "7"}}},
+                                                {"mask_iou", {{"N", "4"}, {"M", "4"}, {"H", "32"}, {"W", "32"}}},
+                                                {"rope_index", {{"B", "2"}, {"S", "64"}}},
+                                                {"suppress_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}}};
+  const detail::cuda::ScopedContext entered(detail::cuda::context_on(0));
+  const Buffer workspace(engine, std::size_t{1} << 20);
+  Options options = options_for(backend);
+  options.allocator = [&](std::size_t, Device, Stream) {
+    return std::shared_ptr<void>(std::shared_ptr<void>(), workspace.data<char>());
+  };
+  Engine timed(options);
+  const OwnedStream stream(timed);
+  for (const Operator* op : operators()) {
+    Shape shape = small.at(op->name);
+    Arrays inputs;
+    op->complete(shape, inputs, 1);
+    cli::Operands operands(timed, shape, inputs, op->outputs(shape, 0, 1), stream);
+    const detail::Keys keys(*op->declaration, shape, 0, 1);
+    const Call arguments = keys.call_on(operands.tensors(), nullptr);
+    const auto call = [&] {
+      detail::queue(*op->declaration, timed, arguments.fields(), stream);
+    };  // as its function does
+    call();
+    timed.check(stream);
+    EXPECT_TRUE(op->verify(shape, inputs, operands.download(stream), 0, 1).ok()) << op->name;
+    const BareLaunches launches(stream, call);
+
+    // Few enough calls that the driver's queue never fills; the two take turns.
+    constexpr int kCalls = 200;
+    const auto per_call = [&](const auto& work) {
+      timed.check(stream);
+      return microseconds_of([&] {
+               for (int i = 0; i < kCalls; ++i) work();
+             }) /
+             kCalls;
+    };
+    std::vector<double> bare, ours;
+    for (int round = 0; round < 301; ++round) {
+      bare.push_back(per_call(launches));
+      ours.push_back(per_call(call));
+    }
+    timed.check(stream);
+    report(detail::text("bare launches of {}", op->name), median(bare), "us");
+    report(detail::text("warm call of {}", op->name), median(ours), "us");
+    EXPECT_LE(median(ours), 1.1 * median(bare)) << op->name;
+  }
 }
 
 // The least that a barrier must do: count, raise a flag at each peer, and wait for theirs.

@@ -15,15 +15,12 @@ namespace shapejit::cli {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::array<std::pair<std::string_view, DType>, 9> kTypes{{{"f4", DType::f32},
-                                                                    {"f2", DType::f16},
-                                                                    {"f8", DType::f64},
-                                                                    {"b1", DType::boolean},
-                                                                    {"u1", DType::u8},
-                                                                    {"i1", DType::i8},
-                                                                    {"i2", DType::i16},
-                                                                    {"i4", DType::i32},
-                                                                    {"i8", DType::i64}}};
+
+// As "f4". NumPy has none for bf16.
+std::string code_of(const ElementType& type) {
+  constexpr std::string_view kLetters = "f?bui";  // in the order of ElementType::Kind
+  return kLetters[static_cast<std::size_t>(type.kind)] + std::to_string(type.bytes);
+}
 
 [[noreturn]] void refuse(const std::string& name, const std::string& reason) {
   throw Error(ErrorKind::argument, name + ": " + reason);
@@ -74,20 +71,20 @@ Array parse_npy(std::string_view bytes, const std::string& name) {
 
   std::string_view code = after_key(header, "descr", name);
   code = code.substr(0, code.find_first_of("'\""));
-  const auto* type = std::ranges::find_if(kTypes, [&](const auto& entry) { return entry.first == skip(code, "<>|="); });
-  if (type == kTypes.end())
+  const auto* type = std::ranges::find(kElementTypes, skip(code, "<>|="), code_of);
+  if (type == kElementTypes.end() || type->dtype == DType::bf16)
     refuse(name, "its type '" + std::string(code) + "' is not a float, a signed integer, uint8 or bool");
   const bool column_major = after_key(header, "fortran_order", name).starts_with("True");
   const std::vector<std::int64_t> sizes = parse_sizes(after_key(header, "shape", name), name);
 
   // Checked before anything of that size is allocated.
-  const std::int64_t width = size_of(type->second);
-  const std::int64_t elements = Tensor(nullptr, type->second, Dims(sizes), Device::host()).elements();
+  const std::int64_t width = size_of(type->dtype);
+  const std::int64_t elements = Tensor(nullptr, type->dtype, Dims(sizes), Device::host()).elements();
   if (elements * width != std::ssize(data)) {
     refuse(name, "sizes " + to_string(Dims(sizes)) + " need " + std::to_string(elements * width) +
                      " bytes, but the file holds " + std::to_string(data.size()));
   }
-  Array array(type->second, Dims(sizes));
+  Array array(type->dtype, Dims(sizes));
   auto* to = reinterpret_cast<char*>(array.bytes().data());
   for (std::int64_t i = 0; i < elements; ++i, to += width) {
     std::copy_n(data.begin() + (column_major ? column_major_index(i, array.sizes()) : i) * width, width, to);
@@ -98,8 +95,7 @@ Array parse_npy(std::string_view bytes, const std::string& name) {
 
 std::string format_npy(const Array& array) {
   const Array plain = array.as(array.dtype() == DType::bf16 ? DType::f32 : array.dtype());
-  const auto* type = std::ranges::find_if(kTypes, [&](const auto& entry) { return entry.second == plain.dtype(); });
-  std::string header = "{'descr': '<" + std::string(type->first) + "', 'fortran_order': False, 'shape': (";
+  std::string header = "{'descr': '<" + code_of(element_type(plain.dtype())) + "', 'fortran_order': False, 'shape': (";
   for (const std::int64_t size : plain.sizes()) header += std::to_string(size) + ", ";
   header += "), }";
   header.append(63 - (10 + header.size()) % 64, ' ') += '\n';

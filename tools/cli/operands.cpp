@@ -48,6 +48,7 @@ Operands::Operands(Engine& engine, const Shape& shape, const Arrays& inputs, Arr
   std::map<std::string, std::vector<std::pair<std::string, Placement>>> by_buffer;
   for (const Arrays* arrays : {&inputs, &std::as_const(outputs_)}) {
     for (const auto& [name, array] : *arrays) {
+      if (arrays == &outputs_ && inputs.contains(name)) continue;  // it is updated in place
       const View view = views[name];
       const Placement placement{.array = &array,
                                 .strides = view.strides.value_or(contiguous_strides(array.sizes())),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from shapejit._hyena_conv import hyena_conv
+from shapejit._ops.hyena_conv import hyena_conv
 from shapejit.compat._default_group import or_default
 
 if TYPE_CHECKING:

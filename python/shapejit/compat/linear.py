@@ -1,6 +1,6 @@
 """A linear layer over four shards of 32 features."""
 
-from shapejit._gather_linear import gather_linear as vag_linear_forward
+from shapejit._ops.gather_linear import gather_linear as vag_linear_forward
 from shapejit.nn import GatherLinear
 
 __all__ = ["Model", "ModelNew", "vag_linear_forward"]

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from shapejit._masks import suppress_masks
-from shapejit._tensor_memory import may_convert
+from shapejit._ops.masks import suppress_masks
+from shapejit._torch.tensor_memory import may_convert
 from shapejit.compat._default_group import or_default
 
 if TYPE_CHECKING:

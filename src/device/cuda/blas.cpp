@@ -32,7 +32,7 @@ const BlasLt& api() {
   return *instance;
 }
 
-void check(cublasStatus_t status, const char* action) {
+void check_blas(cublasStatus_t status, const char* action) {
   if (status != CUBLAS_STATUS_SUCCESS)
     fail(ErrorKind::device, "cuBLASLt could not {}: {}", action, api().cublasLtGetStatusString(status));
 }
@@ -42,7 +42,7 @@ cublasLtMatrixLayoutOpaque_t layout_of(const Matrix& matrix, DType dtype) {
   const cudaDataType type = dtype == DType::f32 ? CUDA_R_32F : dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
   const bool row_major = matrix.column_stride == 1;
   cublasLtMatrixLayoutOpaque_t layout;
-  check(api().cublasLtMatrixLayoutInit_internal(&layout, sizeof(layout), type,
+  check_blas(api().cublasLtMatrixLayoutInit_internal(&layout, sizeof(layout), type,
                                                 static_cast<std::uint64_t>(row_major ? matrix.columns : matrix.rows),
                                                 static_cast<std::uint64_t>(row_major ? matrix.rows : matrix.columns),
                                                 row_major ? matrix.row_stride : matrix.column_stride),
@@ -52,10 +52,10 @@ cublasLtMatrixLayoutOpaque_t layout_of(const Matrix& matrix, DType dtype) {
 
 cublasLtMatmulDescOpaque_t operation_of(const Matmul& product) {
   cublasLtMatmulDescOpaque_t operation;
-  check(api().cublasLtMatmulDescInit_internal(&operation, sizeof(operation), CUBLAS_COMPUTE_32F, CUDA_R_32F),
+  check_blas(api().cublasLtMatmulDescInit_internal(&operation, sizeof(operation), CUBLAS_COMPUTE_32F, CUDA_R_32F),
         "describe a product");
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check(api().cublasLtMatmulDescSetAttribute(&operation, attribute, static_cast<const void*>(&value), sizeof(value)),
+    check_blas(api().cublasLtMatmulDescSetAttribute(&operation, attribute, static_cast<const void*>(&value), sizeof(value)),
           "describe a product");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, product.weight.column_stride == 1 ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -70,9 +70,9 @@ cublasLtMatmulDescOpaque_t operation_of(const Matmul& product) {
 cublasLtMatmulPreferenceOpaque_t preference_of(const Matmul& product, std::uint64_t workspace_bytes,
                                                std::uint32_t reductions) {
   cublasLtMatmulPreferenceOpaque_t preference;
-  check(api().cublasLtMatmulPreferenceInit_internal(&preference, sizeof(preference)), "state a preference");
+  check_blas(api().cublasLtMatmulPreferenceInit_internal(&preference, sizeof(preference)), "state a preference");
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    check(api().cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
+    check_blas(api().cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
           "state a preference");
   };
   const auto alignment = [](const void* pointer) {
@@ -103,7 +103,7 @@ bool is_worth_splitting(const Matmul& product) {
 bool sums_in_f32(const cublasLtMatmulAlgo_t& algorithm, DType dtype) {
   std::uint32_t scheme = 0;
   std::size_t written = 0;
-  check(api().cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, &scheme,
+  check_blas(api().cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, &scheme,
                                                    sizeof(scheme), &written),
         "describe an algorithm");
   return dtype == DType::f32 || scheme == CUBLASLT_REDUCTION_SCHEME_NONE ||
@@ -113,15 +113,15 @@ bool sums_in_f32(const cublasLtMatmulAlgo_t& algorithm, DType dtype) {
 }  // namespace
 
 Blas::Blas(const ContextRef& context) : context_(context) {
-  const EnteredAside entered(context);
+  const ScopedContextAside entered(context);
   cublasLtHandle_t handle = nullptr;
-  check(api().cublasLtCreate(&handle), "start");
+  check_blas(api().cublasLtCreate(&handle), "start");
   handle_ = own(context, handle, api().cublasLtDestroy);
 }
 
 // The descriptors live on the stack, and cuBLASLt caches its choice of algorithm, so no batch size needs state here.
 void Blas::matmul(const Matmul& product, Stream stream) const {
-  const EnteredAside entered(context_);
+  const ScopedContextAside entered(context_);
   auto operation = operation_of(product);
   auto weight = layout_of(product.weight, product.dtype);
   auto x = layout_of(product.x, product.dtype);
@@ -133,7 +133,7 @@ void Blas::matmul(const Matmul& product, Stream stream) const {
     int found = 0;
     const cublasStatus_t status = api().cublasLtMatmulAlgoGetHeuristic(handle_.get(), &operation, &weight, &x, &out,
                                                                        &out, &preference, 1, &best, &found);
-    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, "choose an algorithm");
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_blas(status, "choose an algorithm");
     return status == CUBLAS_STATUS_SUCCESS && found != 0;
   };
   // With little workspace and only one scheme allowed, its choice can be many times slower. So the first try allows
@@ -142,10 +142,10 @@ void Blas::matmul(const Matmul& product, Stream stream) const {
                       finds(std::min(product.workspace_bytes, kFrugalWorkspaceBytes), CUBLASLT_REDUCTION_SCHEME_MASK) &&
                       sums_in_f32(best.algo, product.dtype);
   if (!frugal && !finds(product.workspace_bytes, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE))
-    check(CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
+    check_blas(CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
   const float one = 1;
   const float zero = 0;
-  check(api().cublasLtMatmul(handle_.get(), &operation, &one, product.weight.data, &weight, product.x.data, &x, &zero,
+  check_blas(api().cublasLtMatmul(handle_.get(), &operation, &one, product.weight.data, &weight, product.x.data, &x, &zero,
                              product.out.data, &out, product.out.data, &out, &best.algo, product.workspace,
                              product.workspace_bytes, stream),
         "multiply");

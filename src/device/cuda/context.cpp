@@ -56,7 +56,7 @@ class CudaContext final : public Context {
 
   Memory allocate_workspace(std::size_t bytes, Stream stream) override {
     const auto& pool = pool_.get([this] { return make_pool(); });
-    const EnteredAside entered(context_);
+    const ScopedContextAside entered(context_);
     CUdeviceptr address = 0;
     check(api_.cuMemAllocFromPoolAsync(&address, bytes, pool.get(), stream), "allocate workspace");
     return own(context_, to_pointer(address),
@@ -65,14 +65,14 @@ class CudaContext final : public Context {
 
   void reserve_workspace() override {
     constexpr std::size_t kBytes = std::size_t{64} << 20;
-    const EnteredAside entered(context_);
+    const ScopedContextAside entered(context_);
     const auto stream = create_stream();
     allocate_workspace(kBytes, stream.get());
     synchronize(stream.get());
   }
 
   Memory allocate_status(std::size_t bytes) override {
-    const EnteredAside entered(context_);
+    const ScopedContextAside entered(context_);
     void* start = nullptr;
     check(api_.cuMemHostAlloc(&start, bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
           "pin memory for a status");
@@ -80,13 +80,13 @@ class CudaContext final : public Context {
   }
 
   void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     if (bytes > 0) check(api_.cuMemcpyAsync(to_address(to), to_address(from), bytes, stream), "copy");
     synchronize(stream);
   }
 
   ExportedHeap export_heap(std::size_t bytes, Sharing sharing) override {
-    const EnteredAside entered(context_);
+    const ScopedContextAside entered(context_);
     ExportedHeap heap = cuda::export_heap(context_, bytes, sharing);
     const auto stream = create_stream();
     check(api_.cuMemsetD8Async(to_address(heap.memory.get()), 0, bytes, stream.get()), "clear a heap");
@@ -105,14 +105,14 @@ class CudaContext final : public Context {
   }
 
   std::shared_ptr<CUstream_st> create_stream() override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     CUstream stream = nullptr;
     check(api_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
     return own(context_, stream, api_.cuStreamDestroy);
   }
 
   void synchronize(Stream stream) override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     while (Interruptible::active() && api_.cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) {
       std::this_thread::yield();
       Interruptible::poll();
@@ -133,14 +133,14 @@ class CudaContext final : public Context {
   }
 
   bool capturing(Stream stream) override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     check(api_.cuStreamIsCapturing(stream, &status), "query the stream");
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
   Graph capture(Stream stream, const std::function<void()>& queue) override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     check(api_.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "begin a capture");
     std::exception_ptr failure;
     try {
@@ -156,13 +156,13 @@ class CudaContext final : public Context {
     CUgraphExec executable = nullptr;
     check(api_.cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiate a graph");
     return [context = context_, owned = own(context_, executable, api_.cuGraphExecDestroy)](Stream target) {
-      const Entered inside(context);
+      const ScopedContext inside(context);
       check(driver().cuGraphLaunch(owned.get(), target), "replay a graph");
     };
   }
 
   Seconds time(Stream stream, const std::function<void()>& queue) override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     const auto start = create_event();
     const auto end = create_event();
     check(api_.cuEventRecord(start.get(), stream), "record an event");
@@ -184,7 +184,7 @@ class CudaContext final : public Context {
   // It keeps what it has had, so that a warm call never goes to the system, and never makes one stream wait for
   // another.
   std::shared_ptr<CUmemPoolHandle_st> make_pool() {
-    const EnteredAside entered(context_);
+    const ScopedContextAside entered(context_);
     CUmemPoolProps properties{};
     properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;

@@ -100,7 +100,7 @@ int current_device() {
   return driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : 0;
 }
 
-Entered::Entered(const ContextRef& context) {
+ScopedContext::ScopedContext(const ContextRef& context) {
   CUcontext current = nullptr;
   check(driver().cuCtxGetCurrent(&current), "read the current context");
   if (current == context.handle) return;
@@ -109,23 +109,23 @@ Entered::Entered(const ContextRef& context) {
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the driver is open by now
-Entered::~Entered() {
+ScopedContext::~ScopedContext() {
   CUcontext left = nullptr;
   if (pushed_) driver().cuCtxPopCurrent(&left);
 }
 
-EnteredAside::EnteredAside(const ContextRef& context) : entered_(context) {
+ScopedContextAside::ScopedContextAside(const ContextRef& context) : entered_(context) {
   check(driver().cuThreadExchangeStreamCaptureMode(&mode_), "set the capture mode");
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the driver is open by now
-EnteredAside::~EnteredAside() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+ScopedContextAside::~ScopedContextAside() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
 
 void release_in(const ContextRef& context, const std::function<void()>& release) noexcept {
   try {
     unsigned long long id = 0;
     if (driver().cuCtxGetId(context.handle, &id) != CUDA_SUCCESS || id != context.id) return;
-    const EnteredAside entered(context);
+    const ScopedContextAside entered(context);
     release();
   } catch (const Error& error) {
     log_debug(error.what());

@@ -121,27 +121,27 @@ struct ContextRef {
 ContextRef context_on(int device);
 
 // Makes a context current for a scope.
-class Entered {
+class ScopedContext {
  public:
-  explicit Entered(const ContextRef& context);
-  Entered(const Entered&) = delete;
-  Entered& operator=(const Entered&) = delete;
-  ~Entered();
+  explicit ScopedContext(const ContextRef& context);
+  ScopedContext(const ScopedContext&) = delete;
+  ScopedContext& operator=(const ScopedContext&) = delete;
+  ~ScopedContext();
 
  private:
   bool pushed_ = false;
 };
 
 // The same, for set-up and tear-down, which must not disturb a graph capture that is under way.
-class EnteredAside {
+class ScopedContextAside {
  public:
-  explicit EnteredAside(const ContextRef& context);
-  EnteredAside(const EnteredAside&) = delete;
-  EnteredAside& operator=(const EnteredAside&) = delete;
-  ~EnteredAside();
+  explicit ScopedContextAside(const ContextRef& context);
+  ScopedContextAside(const ScopedContextAside&) = delete;
+  ScopedContextAside& operator=(const ScopedContextAside&) = delete;
+  ~ScopedContextAside();
 
  private:
-  Entered entered_;
+  ScopedContext entered_;
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 

@@ -11,7 +11,7 @@ class CudaFunction final : public Function {
  public:
   CudaFunction(const ContextRef& context, const Properties& properties, const Binary& binary)
       : context_(context), name_(binary.name), parameters_(binary.parameters), sm_(properties.arch.sm) {
-    const EnteredAside entered(context);
+    const ScopedContextAside entered(context);
     CUmodule module = nullptr;
     if (const CUresult result = api_.cuModuleLoadData(&module, binary.image.data()); result != CUDA_SUCCESS) {
       fail(ErrorKind::device,
@@ -34,7 +34,7 @@ class CudaFunction final : public Function {
   }
 
   void launch(const Launch& launch, void** arguments) const override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     launch_in_current_context(launch, arguments);
   }
 
@@ -67,7 +67,7 @@ class CudaFunction final : public Function {
   }
 
   [[nodiscard]] int occupancy(int threads, std::size_t shared_bytes) const override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     int blocks = 0;
     check(api_.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function_, threads, shared_bytes),
           "compute the occupancy");

@@ -51,14 +51,14 @@ Memory map(const ContextRef& context, const Physical& physical, std::size_t byte
 }  // namespace
 
 Memory allocate(const ContextRef& context, std::size_t bytes) {
-  const EnteredAside entered(context);
+  const ScopedContextAside entered(context);
   CUdeviceptr address = 0;
   check(driver().cuMemAlloc(&address, std::max<std::size_t>(bytes, 1)), "allocate memory");
   return own(context, to_pointer(address), [](void* start) { driver().cuMemFree(to_address(start)); });
 }
 
 ExportedHeap export_heap(const ContextRef& context, std::size_t bytes, Sharing sharing) {
-  const EnteredAside entered(context);
+  const ScopedContextAside entered(context);
   ExportedHeap heap;
   if (sharing == Sharing::legacy_ipc) {
     // A smaller allocation would share its 2 MiB block, which is what the handle exports, with strangers.
@@ -80,7 +80,7 @@ ExportedHeap export_heap(const ContextRef& context, std::size_t bytes, Sharing s
 }
 
 Memory import_heap(const ContextRef& context, std::size_t bytes, Sharing sharing, const HeapHandle& handle) {
-  const EnteredAside entered(context);
+  const ScopedContextAside entered(context);
   if (sharing == Sharing::legacy_ipc) {
     CUdeviceptr address = 0;
     check(driver().cuIpcOpenMemHandle(&address, std::bit_cast<CUipcMemHandle>(handle.legacy),

@@ -36,7 +36,7 @@ class NcclCommunicator final : public Communicator {
   ~NcclCommunicator() override { end(api_.abort); }
 
   void join(const Invitation& invitation, int rank, int size, Seconds patience) {
-    const EnteredAside entered(context_);
+    const ScopedContextAside entered(context_);
     Nccl::Config config;
     const auto start = std::chrono::steady_clock::now();
     Nccl::Result result = api_.init(&handle_, size, invitation, rank, &config);
@@ -51,7 +51,7 @@ class NcclCommunicator final : public Communicator {
   }
 
   bool transfer(std::span<const Transfer> sends, std::span<const Transfer> receives, Stream stream) override {
-    const Entered entered(context_);
+    const ScopedContext entered(context_);
     std::unique_lock lock(mutex_);
     if (handle_ == nullptr) return false;
     // NCCL launches from a thread of its own.
@@ -128,7 +128,7 @@ std::string describe_nccl() {
 
 Invitation invite(const ContextRef& context, int rank) {
   describe_nccl();
-  const EnteredAside entered(context);
+  const ScopedContextAside entered(context);
   CUcontext primary = nullptr;
   check(driver().cuDevicePrimaryCtxRetain(&primary, context.device), "find the GPU's primary context");
   if (primary != context.handle)

@@ -5,12 +5,17 @@
 namespace shapejit::detail::cuda {
 namespace {
 
-// In the order of DType.
-constexpr std::array kTypes{CU_TENSOR_MAP_DATA_TYPE_FLOAT32, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
-                            CU_TENSOR_MAP_DATA_TYPE_FLOAT16, CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
-                            CU_TENSOR_MAP_DATA_TYPE_UINT8,   CU_TENSOR_MAP_DATA_TYPE_UINT8,
-                            CU_TENSOR_MAP_DATA_TYPE_UINT8,   CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                            CU_TENSOR_MAP_DATA_TYPE_INT32,   CU_TENSOR_MAP_DATA_TYPE_INT64};
+// A copy heeds the type only for its width, and to add floating values.
+CUtensorMapDataType map_type_of(const ElementType& type) {
+  if (type.kind == ElementType::Kind::brain_floating) return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+  switch (type.bytes) {
+    case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    case 2: return type.is_floating() ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    case 4: return type.is_floating() ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_INT32;
+    default: return type.is_floating() ? CU_TENSOR_MAP_DATA_TYPE_FLOAT64 : CU_TENSOR_MAP_DATA_TYPE_INT64;
+  }
+}
+
 constexpr std::size_t kMaxAxes = 5;
 
 }  // namespace
@@ -42,10 +47,10 @@ TensorMap encode_tensor_map(const ContextRef& context, const Tensor& tensor, con
     sides[i] = static_cast<cuuint32_t>(box[axis]);
   }
 
-  const Entered entered(context);
+  const ScopedContext entered(context);
   CUtensorMap map{};
   const CUresult result = driver().cuTensorMapEncodeTiled(
-      &map, kTypes.at(static_cast<std::size_t>(tensor.dtype())), static_cast<cuuint32_t>(axes), tensor.data(),
+      &map, map_type_of(element_type(tensor.dtype())), static_cast<cuuint32_t>(axes), tensor.data(),
       sizes.data(), &stride_bytes[1], sides.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
       static_cast<CUtensorMapSwizzle>(swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result == CUDA_ERROR_INVALID_VALUE) refuse();

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/arch.hpp"
-#include "engine/plan.hpp"
+#include "plan/built_in.hpp"
 #include "ops/gather_linear/problem.hpp"
 
 namespace shapejit::detail::linear {
@@ -11,7 +10,7 @@ namespace shapejit::detail::linear {
 // to the launch.
 std::vector<Plan> plans(const Problem& problem, Arch arch);
 
-// See Family::siblings.
-std::vector<Problem> siblings(const Problem& problem);
+// See Planner::generic_variants.
+std::vector<Problem> generic_variants(const Problem& problem);
 
 }  // namespace shapejit::detail::linear

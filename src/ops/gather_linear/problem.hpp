@@ -1,10 +1,11 @@
-// From a call's tensors to a checked problem and its frame.
+// From a call's tensors to its problem and its LaunchArgs.
 #pragma once
 
 #include <cstdint>
 
 #include "common/abi.cuh"
 #include "shapejit/gather_linear.hpp"
+#include "op/declaration.hpp"
 
 namespace shapejit::detail::linear {
 
@@ -37,20 +38,12 @@ inline bool is_strided(const Problem& problem) {
 
 // x is [B, R, H], or [B, 1, H] in a group; weight is [K, 1, R * H]; bias is [1, 1, K]; out is [B, 1, K]. The packed
 // ones are stand-ins in workspace with rows padded to 16 bytes, for plans that need them; packed_x is always [B, R, H].
-struct Frame {
+struct LaunchArgs {
   abi::View x, weight, bias, out;
   abi::View packed_x, packed_weight, packed_bias, packed_out;
   void* library_workspace;
 };
 
-// What a problem needs to know of its group.
-struct Team {
-  bool grouped = false;
-  int ranks = 1;
-  std::uint32_t slot_bytes = 0;
-};
-
-// Throws for a wrong shape, type or device. The call's own group is not looked at.
-Problem make_problem(const GatherLinear& call, const Team& team, Frame& frame);
+Problem prepare(const GatherLinear& call, const RankInfo& ranks, LaunchArgs& args);
 
 }  // namespace shapejit::detail::linear

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/comparison.hpp"
+#include "op/comparison.hpp"
 
 namespace shapejit::detail::linear {
 namespace {
@@ -33,7 +33,9 @@ Expected expected_at(std::int64_t row, std::int64_t column, const Array& x, cons
 
 }  // namespace
 
-Verdict compare_with_reference(const Array& out, const Array& x, const Array& weight, const Array* bias) {
+Verdict compare_with_reference(const Keys& /*keys*/, const Arrays& inputs, const Arrays& results) {
+  const Array &out = results.at("out"), &x = inputs.at("x"), &weight = inputs.at("weight");
+  const Array* bias = inputs.contains("bias") ? &inputs.at("bias") : nullptr;
   const std::int64_t total = out.elements();
   const std::int64_t columns = out.sizes()[1];
   const std::int64_t depth = std::max<std::int64_t>(weight.sizes()[1], 1);

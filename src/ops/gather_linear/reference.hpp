@@ -1,10 +1,10 @@
 #pragma once
 
-#include "shapejit/operators.hpp"
+#include "op/keys.hpp"
 
 namespace shapejit::detail::linear {
 
-// Compares out [B, K] with the product of x [R, B, H], weight and the optional bias, summed in f64.
-Verdict compare_with_reference(const Array& out, const Array& x, const Array& weight, const Array* bias);
+// Each output as a sum in double precision.
+Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results);
 
 }  // namespace shapejit::detail::linear

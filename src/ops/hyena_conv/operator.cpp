@@ -1,100 +1,78 @@
-// hyena_conv by name: planning, running and checking it from a shape alone.
-#include "ops/hyena_conv/operator.hpp"
-
 #include <cmath>
-#include <cstring>
-#include <random>
 
-#include "engine/group_state.hpp"
-#include "ops/hyena_conv/checks.hpp"
+#include "core/error.hpp"
+#include "op/declare.hpp"
 #include "ops/hyena_conv/plans.hpp"
 #include "ops/hyena_conv/reference.hpp"
-#include "ops/hyena_conv/shape.hpp"
-#include "ops/imagined.hpp"
-#include "ops/inference.hpp"
 
-namespace shapejit::detail::hyena {
+namespace shapejit {
+namespace detail::hyena {
 namespace {
 
-Problem imagined_problem(const Shape& shape, int ranks, Frame& frame) {
-  const Keys keys(shape, ranks);
-  return make_problem(keys.arguments(stand_ins(keys.all_forms(), shape), nullptr), 0, ranks, frame);
-}
-
-using FromShape = Imagined<Frame, imagined_problem, plans>;
-
-void infer_keys(Shape& shape, const Arrays& inputs) {
-  Inference inference(shape, reader_of(shape));
-  inference.imply_sizes(inputs, {{"x1", "BDL"}, {"x2", "BDL"}, {"v", "BDL"}, {"h", "GK"}, {"bias", "D"}});
-  for (const auto& [name, array] : inputs) {
-    if (name != "bias") inference.imply(name == "h" ? "h_dtype" : "dtype", array.dtype() == DType::f16 ? "f16" : "f32");
+void check(const HyenaConv& call, const RankInfo& ranks) {
+  // These keep the kernels' numbers of rows, tiles and halo samples within 32 bits.
+  constexpr std::int64_t kMostRows = 1 << 23, kMostSamples = 1 << 27, kMostElements = std::int64_t{1} << 37;
+  const Dims& sizes = call.x1.sizes();
+  if (std::max({sizes[0], sizes[1], sizes[0] * sizes[1]}) > kMostRows || sizes[2] > kMostSamples / ranks.ranks ||
+      call.x1.elements() > kMostElements) {
+    reject("hyena_conv: x1 is {}; the limits are 2^23 for B * D, 2^27 samples over all ranks and 2^37 elements",
+           to_string(sizes));
   }
-  // A real filter with a made-up bias would help nobody.
-  if (inputs.contains("h") && !inputs.contains("bias")) inference.imply("bias", "false");
-}
-
-void complete(Shape& shape, Arrays& inputs, std::uint64_t seed) {
-  infer_keys(shape, inputs);
-  const Keys keys(shape);
-  conform(kName, keys.inputs(), inputs);
-  std::mt19937_64 random(seed);
-  for (const auto& [name, form] : keys.inputs()) {
-    if (inputs.contains(name)) continue;
-    Array& made = inputs.emplace(name, Array(form.dtype, form.sizes)).first->second;
-    const double most =
-        std::sqrt(3 / static_cast<double>(name == "h" ? std::max<std::int64_t>(std::min(keys.k, keys.l), 1) : 1));
-    for (std::int64_t i = 0, count = made.elements(); i < count; ++i)
-      made.set(i, (static_cast<double>(random() >> 11) * 0x1p-52 - 1) * most);
+  if (call.num_groups < 0 || call.group_dim < 1 || sizes[1] % call.group_dim != 0 || sizes[1] / call.group_dim != call.num_groups) {
+    reject("hyena_conv: num_groups is {} and group_dim is {}, but they must be counts whose product is the {} channels of x1 {}",
+        call.num_groups, call.group_dim, sizes[1], to_string(sizes));
+  }
+  if (call.sharded_filter && call.num_groups % ranks.ranks != 0) {
+    reject("hyena_conv: with sharded_filter, num_groups must be a multiple of the {} ranks, but is {}; pass the whole filter instead",
+        ranks.ranks, call.num_groups);
   }
 }
 
-Arrays shard(const Shape& shape, const Arrays& inputs, int rank, int ranks) {
-  const Keys keys(shape, ranks);
-  const std::vector<std::int64_t> times = keys.times(rank);
-  const std::int64_t chunk = keys.l / keys.chunks();
-  const std::int64_t bytes = size_of(keys.dtype);
-  Arrays mine = zeros_of(keys.inputs());
-  for (auto& [name, array] : mine) {
-    const Array& whole = inputs.at(name);
-    if (array.sizes().size() < 3) {
-      array = whole.slice(keys.sharded_filter ? rank * array.sizes()[0] : 0, array.sizes()[0]);
-      continue;
-    }
-    for (std::int64_t i = 0; i < array.elements(); i += chunk) {
-      const std::int64_t from = i / std::ssize(times) * keys.l + times[static_cast<std::size_t>(i) % times.size()];
-      std::memcpy(array.bytes().data() + i * bytes, whole.bytes().data() + from * bytes,
-                  static_cast<std::size_t>(chunk * bytes));
-    }
-  }
-  return mine;
+void derive_keys(Keys& keys) {
+  if (keys["G"] == 0 ? keys["D"] != 0 : keys["D"] == 0 || keys["D"] % keys["G"] != 0)
+    reject("hyena_conv: D is {}, but must be a positive multiple of G, which is {}", keys["D"], keys["G"]);
 }
 
-Arrays outputs(const Shape& shape, int /*rank*/, int ranks) { return zeros_of(Keys(shape, ranks).outputs()); }
-
-void call(Engine& engine, const Shape& shape, const Tensors& tensors, Group* group, Stream stream) {
-  hyena_conv(engine, Keys(shape, ranks_of(group)).arguments(tensors, group), stream);
+// A real filter with a made-up bias would help nobody.
+void infer_keys(Inference& inference) {
+  if (inference.inputs().contains("h") && !inference.inputs().contains("bias")) inference.imply("bias", "false");
 }
 
-Verdict verify(const Shape& shape, const Arrays& inputs, const Arrays& results, int rank, int ranks) {
-  const Keys keys(shape, ranks);
-  return compare_with_reference(results.at("out"), keys.times(rank), inputs, keys.flip_taps);
+void make_inputs(const Keys& keys, Arrays& inputs, std::mt19937_64& random) {
+  provide_noise(keys, inputs, "h", 1 / std::sqrt(std::max<std::int64_t>(std::min(keys["K"], keys["L"]), 1)), random);
 }
+
+const Declaration& kDeclaration =
+    Declare<HyenaConv>("hyena_conv",
+                       "D L B=1 G=D K=L dtype=bf16|f16|f32 h_dtype=dtype bias=true zigzag=true flip_taps=false "
+                       "sharded_filter=false")
+        .let("shares", "if(sharded_filter, ranks, 1)")
+        .in(&HyenaConv::x1, "x1: dtype[B, D, L/ranks]")
+        .in(&HyenaConv::x2, "x2: like x1", "the shape of x1")
+        .in(&HyenaConv::v, "v: like x1", "the shape of x1")
+        .in(&HyenaConv::h, "h: h_dtype[G/shares, K]", "a filter for each group, or this rank's share with sharded_filter")
+        .in(&HyenaConv::bias, "bias?: h_dtype|f32|bf16|f16[D/shares]", "one for each channel, or this rank's share with sharded_filter")
+        .in(&HyenaConv::num_groups, "num_groups = G")
+        .in(&HyenaConv::group_dim, "group_dim = max(D/G, 1)")
+        .in(&HyenaConv::zigzag, "with_zigzag_splitting = zigzag")
+        .in(&HyenaConv::flip_taps, "flip_taps")
+        .in(&HyenaConv::sharded_filter, "sharded_filter")
+        .out(&HyenaConv::out, "out: dtype[B, L/ranks, D]", "the channels come last")
+        .group(&HyenaConv::group, "B D L G K dtype zigzag sharded_filter")
+        .sequence("L", "zigzag")
+        .check(check)
+        .planner(prepare, plans, generic_variants)
+        .reference(compare_with_reference)
+        .derive_keys(derive_keys)
+        .infer_keys(infer_keys)
+        .make_inputs(make_inputs)
+        .listed();
 
 }  // namespace
+}  // namespace detail::hyena
 
-constinit const Family kFamily = family_of<HyenaConv, plans, siblings, FromShape::problem_of, shape_of>(kName);
+void hyena_conv(Engine& engine, const HyenaConv& call, Stream stream) {
+  detail::queue(detail::hyena::kDeclaration, engine, &call, stream);
+}
 
-constinit const Operator kOperator{
-    .name = kName,
-    .keys =
-        "D= L= [B=1] [G=D] [K=L] [dtype=bf16|f16|f32] [h_dtype=dtype] [bias=true|false] [zigzag=true|false] "
-        "[flip_taps=false|true] [sharded_filter=false|true]",
-    .explain = FromShape::explain,
-    .complete = complete,
-    .shard = shard,
-    .outputs = outputs,
-    .call = call,
-    .verify = verify,
-    .family = &kFamily};
-
-}  // namespace shapejit::detail::hyena
+}  // namespace shapejit

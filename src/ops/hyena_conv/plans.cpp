@@ -36,17 +36,16 @@ std::vector<Plan> transform_candidates(const Problem& problem, Arch arch) {
 }  // namespace
 
 std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  check_arch("hyena_conv", arch);
   return problem.windowed ? window_candidates(problem) : transform_candidates(problem, arch);
 }
 
 // A window, a transform within one block, and one of several levels.
-std::vector<Problem> siblings(const Problem& problem) {
-  Problem sibling{};
-  sibling.ranks = problem.ranks;
-  sibling.dtype = problem.dtype;
-  sibling.filter_dtype = problem.filter_dtype;
-  std::vector<Problem> all(problem.ranks > 1 ? 4 : 3, sibling);
+std::vector<Problem> generic_variants(const Problem& problem) {
+  Problem variant{};
+  variant.ranks = problem.ranks;
+  variant.dtype = problem.dtype;
+  variant.filter_dtype = problem.filter_dtype;
+  std::vector<Problem> all(problem.ranks > 1 ? 4 : 3, variant);
   all[0].bits = kLeastBlockBits;
   all[1].bits = kLeastBlockBits + 2 * kMostLevelBits;
   all[2].windowed = all.back().windowed = true;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/arch.hpp"
-#include "engine/plan.hpp"
+#include "plan/built_in.hpp"
 #include "ops/hyena_conv/problem.hpp"
 
 namespace shapejit::detail::hyena {
@@ -9,8 +8,8 @@ namespace shapejit::detail::hyena {
 // The default first.
 std::vector<Plan> plans(const Problem& problem, Arch arch);
 
-// See Family::siblings.
-std::vector<Problem> siblings(const Problem& problem);
+// See Planner::generic_variants.
+std::vector<Problem> generic_variants(const Problem& problem);
 
 // Many whole sequences in each block.
 Plan brief_plan(const Problem& problem);

@@ -4,8 +4,7 @@
 #include <bit>
 
 #include "core/numbers.hpp"
-#include "ops/hyena_conv/checks.hpp"
-#include "ops/layout.hpp"
+#include "plan/layout.hpp"
 
 namespace shapejit::detail::hyena {
 namespace {
@@ -37,10 +36,10 @@ bool has_packs(const void* data, DType dtype, std::int64_t along, std::int64_t o
   return along == 1 && others % width == 0 && reinterpret_cast<std::intptr_t>(data) % (width * size_of(dtype)) == 0;
 }
 
-bool inputs_have_packs(const Frame& frame, DType dtype, std::int64_t width) {
-  return std::ranges::all_of(std::array{&frame.x1, &frame.x2, &frame.v}, [&](const Rows* rows) {
+bool inputs_have_packs(const LaunchArgs& args, DType dtype, std::int64_t width) {
+  return std::ranges::all_of(std::array{&args.x1, &args.x2, &args.v}, [&](const Rows* rows) {
     return has_packs(rows->data, dtype, rows->time_stride,
-                     rows->batch_stride | rows->channel_stride | frame.extent.chunk_length, width);
+                     rows->batch_stride | rows->channel_stride | args.extent.chunk_length, width);
   });
 }
 
@@ -61,73 +60,73 @@ Filters filters_of(const HyenaConv& call, std::int64_t length) {
           .first_channel = 0};
 }
 
-void prepare_halo(const HyenaConv& call, std::int64_t reach, int ranks, Frame& frame) {
-  frame.channels = frame.extent.channels;
-  frame.halo_bytes = frame.extent.batch * frame.channels * reach * size_of(call.x1.dtype());
-  frame.gathered_taps = call.num_groups * frame.filters.length;
-  frame.share_bytes = (frame.gathered_taps + frame.channels) / ranks * size_of(DType::f32);
-  frame.gathered = frame.filters;
-  frame.gathered.filter_stride = frame.filters.length;
-  frame.gathered.tap_stride = frame.gathered.bias_stride = 1;
-  frame.gathered.bias_element = Element::f32;
+void prepare_halo(const HyenaConv& call, std::int64_t reach, int ranks, LaunchArgs& args) {
+  args.channels = args.extent.channels;
+  args.halo_bytes = args.extent.batch * args.channels * reach * size_of(call.x1.dtype());
+  args.gathered_taps = call.num_groups * args.filters.length;
+  args.share_bytes = (args.gathered_taps + args.channels) / ranks * size_of(DType::f32);
+  args.gathered = args.filters;
+  args.gathered.filter_stride = args.filters.length;
+  args.gathered.tap_stride = args.gathered.bias_stride = 1;
+  args.gathered.bias_element = Element::f32;
 }
 
 // As many sequences as fit a round together with their filters, wherever in a group they start.
-void divide_rounds(int bits, DType dtype, Frame& frame) {
-  const std::int64_t count = frame.sequence_count;
-  const std::int64_t per_filter = std::max<std::int64_t>(std::int64_t{frame.extent.batch} * frame.filters.group_dim, 1);
+void divide_rounds(int bits, DType dtype, LaunchArgs& args) {
+  const std::int64_t count = args.sequence_count;
+  const std::int64_t per_filter = std::max<std::int64_t>(std::int64_t{args.extent.batch} * args.filters.group_dim, 1);
   const int round_bits = dtype == DType::f32 ? std::clamp(bits + 4, kUsualRoundBits, kMostRoundBits) : kMostRoundBits;
   const std::int64_t room = std::int64_t{1} << std::max(round_bits - bits, 1);
   const std::int64_t most = std::max(room / 2, (room - 2) * per_filter / (per_filter + 1));
-  frame.rounds = ceil_div(count, most);
-  frame.round_sequences = ceil_div(count, std::max<std::int64_t>(frame.rounds, 1));
-  frame.round_spectra =
-      frame.round_sequences + std::min(frame.round_sequences, ceil_div(frame.round_sequences - 1, per_filter) + 1);
-  frame.sequences.per_round = static_cast<u32>(frame.round_sequences);
-  frame.spectra.bits = static_cast<u32>(bits);
+  args.rounds = ceil_div(count, most);
+  args.round_sequences = ceil_div(count, std::max<std::int64_t>(args.rounds, 1));
+  args.round_spectra =
+      args.round_sequences + std::min(args.round_sequences, ceil_div(args.round_sequences - 1, per_filter) + 1);
+  args.sequences.per_round = static_cast<u32>(args.round_sequences);
+  args.spectra.bits = static_cast<u32>(bits);
 }
 
-void prepare_sequences(const HyenaConv& call, int rank, int ranks, Frame& frame) {
-  const Extent& extent = frame.extent;
+void prepare_sequences(const HyenaConv& call, int rank, int ranks, LaunchArgs& args) {
+  const Extent& extent = args.extent;
   const std::int64_t length = call.x1.sizes()[2] * ranks;
   const std::int64_t share = ceil_div(extent.channels, ranks);
   const std::int64_t own = std::clamp<std::int64_t>(extent.channels - rank * share, 0, share);
   const std::int64_t pitch = ceil_div(length, 16) * 16;
   const std::int64_t bytes = size_of(call.x1.dtype());
-  if (!call.sharded_filter) frame.filters.first_channel = static_cast<u32>(rank * share);
-  frame.whole = {.data = nullptr, .batch_stride = own * pitch, .channel_stride = pitch, .time_stride = 1};
-  frame.sequence_count = length == 0 ? 0 : own * extent.batch;
-  frame.whole_bytes = frame.sequence_count * pitch * bytes;
-  frame.sequences = {.round = 0,
-                     .count = static_cast<u32>(frame.sequence_count),
+  if (!call.sharded_filter) args.filters.first_channel = static_cast<u32>(rank * share);
+  args.whole = {.data = nullptr, .batch_stride = own * pitch, .channel_stride = pitch, .time_stride = 1};
+  args.sequence_count = length == 0 ? 0 : own * extent.batch;
+  args.whole_bytes = args.sequence_count * pitch * bytes;
+  args.sequences = {.round = 0,
+                     .count = static_cast<u32>(args.sequence_count),
                      .per_round = 0,
                      .batch = extent.batch,
                      .length = static_cast<u32>(length)};
-  frame.traded_tiles = tile_count({extent.batch, static_cast<u32>(share), extent.chunks, extent.chunk_length});
+  args.traded_tiles = tile_count({extent.batch, static_cast<u32>(share), extent.chunks, extent.chunk_length});
 }
 
 }  // namespace
 
-Problem make_problem(const HyenaConv& call, int rank, int ranks, Frame& frame) {
-  check(call, ranks);
+Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args) {
+  const int ranks = group.ranks;
   const Dims& sizes = call.x1.sizes();
   const DType dtype = call.x1.dtype();
   const u32 chunks = ranks > 1 && call.zigzag ? 2 : 1;
-  frame.out = rows_of(call.out, 2);
-  frame.x1 = rows_of(call.x1, 1);
-  frame.x2 = rows_of(call.x2, 1);
-  frame.v = rows_of(call.v, 1);
-  frame.extent = {.batch = static_cast<u32>(sizes[0]),
+  args.out = rows_of(call.out, 2);
+  args.x1 = rows_of(call.x1, 1);
+  args.x2 = rows_of(call.x2, 1);
+  args.v = rows_of(call.v, 1);
+  args.extent = {.batch = static_cast<u32>(sizes[0]),
                   .channels = static_cast<u32>(sizes[1]),
                   .chunks = chunks,
                   .chunk_length = static_cast<u32>(sizes[2]) / chunks};
-  frame.filters = filters_of(call, sizes[2] * ranks);
-  frame.tiles = tile_count(frame.extent);
+  args.filters = filters_of(call, sizes[2] * ranks);
+  args.tiles = tile_count(args.extent);
 
   // The method sets what crosses ranks, so it depends only on what they all share.
-  const std::int64_t reach = std::max<std::int64_t>(frame.filters.length, 1) - 1;
+  const std::int64_t reach = std::max<std::int64_t>(args.filters.length, 1) - 1;
   const int most_in_f32 = sizes[2] * ranks <= 1 << (kLeastBlockBits - 1) ? kMostF32Halo : kMostDirectHalo;
-  const bool windowed = reach <= (dtype == DType::f32 ? most_in_f32 : kMostHalo) && reach <= frame.extent.chunk_length;
+  const bool windowed = reach <= (dtype == DType::f32 ? most_in_f32 : kMostHalo) && reach <= args.extent.chunk_length;
   const std::int64_t channel_steps = sizes[1] | (windowed ? 0 : ceil_div(sizes[1], ranks));
   Problem problem{
       .ranks = static_cast<std::uint8_t>(ranks),
@@ -137,9 +136,9 @@ Problem make_problem(const HyenaConv& call, int rank, int ranks, Frame& frame) {
       .bits = windowed ? bits_for(reach, kLeastHaloBits) : bits_for(sizes[2] * ranks, kLeastBlockBits),
       .brief = ranks == 1 && sizes[2] <= kBriefSamples,
       .sharded = windowed && ranks > 1 && call.sharded_filter,
-      .quads = inputs_have_packs(frame, dtype, 4),
-      .out_quads = has_packs(frame.out.data, dtype, frame.out.channel_stride,
-                             frame.out.batch_stride | frame.out.time_stride | channel_steps, 4),
+      .quads = inputs_have_packs(args, dtype, 4),
+      .out_quads = has_packs(args.out.data, dtype, args.out.channel_stride,
+                             args.out.batch_stride | args.out.time_stride | channel_steps, 4),
       .pairs = false,
       .tap_pairs = false,
       .contiguous = false,
@@ -147,16 +146,16 @@ Problem make_problem(const HyenaConv& call, int rank, int ranks, Frame& frame) {
   };
   if (windowed) {
     if (problem.brief && sizes[2] > 0)
-      frame.brief_blocks = sizes[0] * ceil_div(sizes[1], kBriefPlaces >> brief_time_bits(frame.extent.chunk_length));
-    if (ranks > 1) prepare_halo(call, reach, ranks, frame);
+      args.brief_blocks = sizes[0] * ceil_div(sizes[1], kBriefPlaces >> brief_time_bits(args.extent.chunk_length));
+    if (ranks > 1) prepare_halo(call, reach, ranks, args);
     return problem;
   }
-  prepare_sequences(call, rank, ranks, frame);
-  divide_rounds(problem.bits, dtype, frame);
-  const Filters& filters = frame.filters;
-  problem.contiguous = ranks > 1 || inputs_have_packs(frame, dtype, 1);
+  prepare_sequences(call, group.rank, ranks, args);
+  divide_rounds(problem.bits, dtype, args);
+  const Filters& filters = args.filters;
+  problem.contiguous = ranks > 1 || inputs_have_packs(args, dtype, 1);
   problem.contiguous_taps = filters.tap_stride == 1;
-  problem.pairs = ranks == 1 ? inputs_have_packs(frame, dtype, 2) : frame.sequences.length % 2 == 0;
+  problem.pairs = ranks == 1 ? inputs_have_packs(args, dtype, 2) : args.sequences.length % 2 == 0;
   // Not without the samples' pairs, which would be another kernel for little gain.
   problem.tap_pairs = problem.pairs && has_packs(filters.taps, call.h.dtype(), filters.tap_stride,
                                                  filters.filter_stride | filters.length, 2);

@@ -1,4 +1,4 @@
-// From a call's tensors to a checked problem and its frame.
+// From a call's tensors to its problem and its LaunchArgs.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 #include "common/abi.cuh"
 #include "hyena_conv/abi.cuh"
 #include "shapejit/hyena_conv.hpp"
+#include "op/declaration.hpp"
 
 namespace shapejit::detail::hyena {
 
@@ -32,7 +33,7 @@ struct Problem {
   bool contiguous, contiguous_taps;  // along whole sequences
 };
 
-struct Frame {
+struct LaunchArgs {
   Rows out, x1, x2, v;
   Extent extent;
   Filters filters;
@@ -51,7 +52,6 @@ struct Frame {
   std::int64_t traded_tiles;
 };
 
-// Throws for a wrong shape, type or device. The call's own group is not looked at. The frame starts as zeros.
-Problem make_problem(const HyenaConv& call, int rank, int ranks, Frame& frame);
+Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args);
 
 }  // namespace shapejit::detail::hyena

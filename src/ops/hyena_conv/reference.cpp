@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/comparison.hpp"
+#include "op/comparison.hpp"
 
 namespace shapejit::detail::hyena {
 namespace {
@@ -57,8 +57,9 @@ std::int64_t step_for(std::int64_t count, std::int64_t most) {
 
 }  // namespace
 
-Verdict compare_with_reference(const Array& out, std::span<const std::int64_t> times, const Arrays& inputs,
-                               bool flip_taps) {
+Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results) {
+  const Array& out = results.at("out");
+  const std::vector<std::int64_t> times = keys.positions();
   Verdict verdict{.tolerance = out.dtype() == DType::f32    ? 1e-5
                                : out.dtype() == DType::bf16 ? 2.6e-3
                                                             : 1e-3,
@@ -74,7 +75,7 @@ Verdict compare_with_reference(const Array& out, std::span<const std::int64_t> t
 
   RelativeError error(out.dtype());
   for (std::int64_t row = 0; row < rows; row += row_step) {
-    const Sequence sequence(inputs, row, flip_taps);
+    const Sequence sequence(inputs, row, keys.flag("flip_taps"));
     if (!sequence.finite()) continue;
     for (std::int64_t i = row % time_step; i < length; i += time_step, ++verdict.checked) {
       const double got = out.get((row / sizes[1] * length + i) * sizes[1] + row % sizes[1]);

@@ -3,12 +3,10 @@
 
 #include <span>
 
-#include "shapejit/operators.hpp"
+#include "op/keys.hpp"
 
 namespace shapejit::detail::hyena {
 
-// `inputs` are those of the whole sequence, and sample i of `out` is sample times[i] of that.
-Verdict compare_with_reference(const Array& out, std::span<const std::int64_t> times, const Arrays& inputs,
-                               bool flip_taps);
+Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results);
 
 }  // namespace shapejit::detail::hyena

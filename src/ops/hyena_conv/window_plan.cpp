@@ -4,38 +4,38 @@ namespace shapejit::detail::hyena {
 namespace {
 
 // A block for each part of each peer's message.
-Amount message_blocks(const Problem& problem, Field bytes) {
-  return Amount{.factor = problem.ranks}.times(abi::kDynamic, bytes, abi::kPartBytes);
+SizeExpr message_blocks(const Problem& problem, CountField bytes) {
+  return SizeExpr{.factor = problem.ranks}.times(bytes, abi::kPartBytes);
 }
 
 void add_share(const Problem& problem, Plan& plan) {
-  const Amount floats{.factor = sizeof(float)};
-  plan.scratch.push_back({offsetof(Frame, gathered.taps), floats.times(abi::kDynamic, offsetof(Frame, gathered_taps))});
-  plan.scratch.push_back({offsetof(Frame, gathered.bias), floats.times(abi::kDynamic, offsetof(Frame, channels))});
-  plan.steps.emplace_back(KernelStep{
+  const SizeExpr floats{.factor = sizeof(float)};
+  plan.scratch.push_back({field(&LaunchArgs::gathered) / &Filters::taps, floats.times(&LaunchArgs::gathered_taps)});
+  plan.scratch.push_back({field(&LaunchArgs::gathered) / &Filters::bias, floats.times(&LaunchArgs::channels)});
+  plan.steps.emplace_back(dependent_and_capped({
       .spec = built_in_spec("hyena_conv/share", {{"H", problem.filter_dtype}, {"kRanks", int{problem.ranks}}}),
-      .blocks = message_blocks(problem, offsetof(Frame, share_bytes)),
+      .blocks = message_blocks(problem, &LaunchArgs::share_bytes),
       .threads = kMessageThreads,
-      .arguments = {offsetof(Frame, gathered), offsetof(Frame, filters), offsetof(Frame, extent)},
-      .payload = in_field(offsetof(Frame, share_bytes))});
+      .arguments = {&LaunchArgs::gathered, &LaunchArgs::filters, &LaunchArgs::extent},
+      .payload = in_field(&LaunchArgs::share_bytes)}));
 }
 
 void add_halo(const Problem& problem, Plan& plan) {
-  constexpr Field kBytes = offsetof(Frame, halo_bytes);
-  const auto to_successors = [ranks = int{problem.ranks}](const void* frame, int from, int to, std::int64_t begin,
+  constexpr auto kBytes = &LaunchArgs::halo_bytes;
+  const auto to_successors = [ranks = int{problem.ranks}](const void* args, int from, int to, std::int64_t begin,
                                                           std::int64_t end) {
-    return chunk_wanted(from, to, static_cast<const Frame*>(frame)->extent.chunks, ranks) == kNobody ? 0 : end - begin;
+    return chunk_wanted(from, to, static_cast<const LaunchArgs*>(args)->extent.chunks, ranks) == kNobody ? 0 : end - begin;
   };
-  plan.scratch.push_back({offsetof(Frame, history.data), Amount{.factor = 2}.times(abi::kDynamic, kBytes)});
-  plan.scratch.push_back({offsetof(Frame, history.poison), {.factor = sizeof(float)}});
+  plan.scratch.push_back({field(&LaunchArgs::history) / &History::data, SizeExpr{.factor = 2}.times(kBytes)});
+  plan.scratch.push_back({field(&LaunchArgs::history) / &History::poison, {.factor = sizeof(float)}});
   plan.steps.emplace_back(
-      KernelStep{.spec = built_in_spec("hyena_conv/halo", {{"T", problem.dtype}, {"kRanks", int{problem.ranks}}}),
+      dependent_and_capped({.spec = built_in_spec("hyena_conv/halo", {{"T", problem.dtype}, {"kRanks", int{problem.ranks}}}),
                  .blocks = message_blocks(problem, kBytes),
                  .threads = kMessageThreads,
-                 .arguments = {offsetof(Frame, history), offsetof(Frame, x2), offsetof(Frame, v),
-                               offsetof(Frame, extent), offsetof(Frame, filters)},
+                 .arguments = {&LaunchArgs::history, &LaunchArgs::x2, &LaunchArgs::v,
+                               &LaunchArgs::extent, &LaunchArgs::filters},
                  .payload = in_field(kBytes),
-                 .traffic = to_successors});
+                 .traffic = to_successors}));
 }
 
 }  // namespace
@@ -43,11 +43,11 @@ void add_halo(const Problem& problem, Plan& plan) {
 Plan brief_plan(const Problem& problem) {
   return {.name = "brief",
           .steps = {
-              KernelStep{.spec = built_in_spec("hyena_conv/brief", {{"T", problem.dtype}, {"H", problem.filter_dtype}}),
-                         .blocks = in_field(offsetof(Frame, brief_blocks)),
+              dependent_and_capped({.spec = built_in_spec("hyena_conv/brief", {{"T", problem.dtype}, {"H", problem.filter_dtype}}),
+                         .blocks = in_field(&LaunchArgs::brief_blocks),
                          .threads = kBriefThreads,
-                         .arguments = {offsetof(Frame, out), offsetof(Frame, x1), offsetof(Frame, x2),
-                                       offsetof(Frame, v), offsetof(Frame, extent), offsetof(Frame, filters)}}}};
+                         .arguments = {&LaunchArgs::out, &LaunchArgs::x1, &LaunchArgs::x2,
+                                       &LaunchArgs::v, &LaunchArgs::extent, &LaunchArgs::filters}})}};
 }
 
 Plan window_plan(const Problem& problem, const std::string& name) {
@@ -55,7 +55,7 @@ Plan window_plan(const Problem& problem, const std::string& name) {
   if (problem.sharded) add_share(problem, plan);
   if (problem.ranks > 1) add_halo(problem, plan);
   const int halo = !plan.generic ? 1 << problem.bits : problem.dtype == DType::f32 ? kMostF32Halo : kMostHalo;
-  plan.steps.emplace_back(KernelStep{
+  plan.steps.emplace_back(dependent_and_capped({
       .spec = built_in_spec("hyena_conv/window", {{"T", problem.dtype},
                                                   {"H", problem.sharded ? DType::f32 : problem.filter_dtype},
                                                   {"kHalo", halo},
@@ -64,12 +64,12 @@ Plan window_plan(const Problem& problem, const std::string& name) {
                                                   {"kHistory", problem.ranks > 1},
                                                   {"kAligned", problem.quads && !plan.generic},
                                                   {"kOutAligned", problem.out_quads && !plan.generic}}),
-      .blocks = in_field(offsetof(Frame, tiles), kTileWarps),
+      .blocks = in_field(&LaunchArgs::tiles, kTileWarps),
       .threads = 32 * kTileWarps,
       .shared_bytes = stage_bytes(problem.dtype, kTileWarps),
-      .arguments = {offsetof(Frame, out), offsetof(Frame, x1), offsetof(Frame, x2), offsetof(Frame, v),
-                    offsetof(Frame, extent), problem.sharded ? offsetof(Frame, gathered) : offsetof(Frame, filters),
-                    offsetof(Frame, history)}});
+      .arguments = {&LaunchArgs::out, &LaunchArgs::x1, &LaunchArgs::x2, &LaunchArgs::v,
+                    &LaunchArgs::extent, problem.sharded ? &LaunchArgs::gathered : &LaunchArgs::filters,
+                    &LaunchArgs::history}}));
   return plan;
 }
 

@@ -30,4 +30,16 @@ void draw_discs(Array& stack, std::mt19937_64& random) {
   }
 }
 
+void make_discs(const Keys& keys, Arrays& inputs, std::mt19937_64& random) {
+  for (const auto& [name, spec] : keys.inputs()) {
+    if (inputs.contains(name)) continue;
+    Array& made = inputs.emplace(name, Array(spec.dtype, spec.sizes)).first->second;
+    if (spec.sizes.size() == 3) {
+      draw_discs(made, random);
+    } else {
+      for (std::int64_t i = 0; i < made.elements(); ++i) made.set(i, static_cast<double>(random() % 51) - 1);
+    }
+  }
+}
+
 }  // namespace shapejit::detail::masks

@@ -13,7 +13,7 @@ class Builder {
     if (grouped()) {
       gather();
     } else {
-      pack(offsetof(Frame, a), problem_.dtype, {.copy = copies() ? kCopyAll : kCopyNone});
+      pack(&LaunchArgs::a, problem_.dtype, {.copy = copies() ? kCopyAll : kCopyNone});
     }
     return std::move(plan_);
   }
@@ -27,15 +27,15 @@ class Builder {
   Plan multiply_and_finish() && {
     gather_and_pack({.copy = safe_copy(), .bits = true, .for_product = true, .clears = true});
     if (plan_.name == "screen") screen();
-    pairs(offsetof(Frame, a));
+    pairs(&LaunchArgs::a);
     finish();
     return std::move(plan_);
   }
 
   Plan mask_iou() && {
-    pack(offsetof(Frame, a), problem_.dtype, {.bits = true, .for_product = true, .clears = true});
-    pack(offsetof(Frame, b), problem_.other_dtype, {.bits = true, .for_product = true});
-    pairs(offsetof(Frame, b));
+    pack(&LaunchArgs::a, problem_.dtype, {.bits = true, .for_product = true, .clears = true});
+    pack(&LaunchArgs::b, problem_.other_dtype, {.bits = true, .for_product = true});
+    pairs(&LaunchArgs::b);
     return std::move(plan_);
   }
 
@@ -47,7 +47,7 @@ class Builder {
     bool clears = false;  // the sums of shared tiles
   };
 
-  static constexpr Field kBits = offsetof(Operand, bits);
+  static constexpr auto kBits = &Operand::bits;
 
   [[nodiscard]] bool grouped() const { return problem_.ranks > 1; }
   [[nodiscard]] bool copies() const { return !grouped() && !problem_.in_place; }
@@ -60,84 +60,84 @@ class Builder {
   }
 
   void gather() {
-    const Amount payload = in_field(offsetof(Frame, longest));
-    Amount blocks = in_field(offsetof(Frame, longest), abi::kPartBytes);
+    const SizeExpr payload = in_field(&LaunchArgs::longest);
+    SizeExpr blocks = in_field(&LaunchArgs::longest, abi::kPartBytes);
     blocks.factor = problem_.ranks;
     const auto what_it_has = [dtype = problem_.dtype](const void* erased, int from, int /*to*/, std::int64_t begin,
                                                       std::int64_t end) {
-      const auto& frame = *static_cast<const Frame*>(erased);
-      const std::int64_t objects = frame.shares.first[from + 1] - frame.shares.first[from];
-      return std::clamp(payload_bytes(frame, dtype, objects), begin, end) - begin;
+      const auto& args = *static_cast<const LaunchArgs*>(erased);
+      const std::int64_t objects = args.shares.first[from + 1] - args.shares.first[from];
+      return std::clamp(payload_bytes(args, dtype, objects), begin, end) - begin;
     };
-    plan_.steps.emplace_back(KernelStep{
+    plan_.steps.emplace_back(dependent_and_capped({
         .spec = spec("masks/gather", {{"T", problem_.dtype}, {"kRanks", int{problem_.ranks}}}, problem_.width),
         .blocks = blocks,
         .threads = kGatherThreads,
-        .arguments = {offsetof(Frame, out), offsetof(Frame, own_masks),
-                      offsetof(Frame, objects) + offsetof(Objects, out_scores), offsetof(Frame, own_scores),
-                      offsetof(Frame, shares), offsetof(Frame, longest)},
+        .arguments = {&LaunchArgs::out, &LaunchArgs::own_masks,
+                      field(&LaunchArgs::objects) / &Objects::out_scores, &LaunchArgs::own_scores,
+                      &LaunchArgs::shares, &LaunchArgs::longest},
         .payload = payload,
-        .traffic = what_it_has});
+        .traffic = what_it_has}));
   }
 
-  void pack(Field operand, DType dtype, const Packing& packing) {
+  void pack(FieldOf<Operand> operand, DType dtype, const Packing& packing) {
     if (packing.bits) {
       plan_.scratch.push_back(
-          {operand + kBits + offsetof(Bits, steps), in_field(operand + offsetof(Operand, steps_bytes))});
-      if (packing.for_product) plan_.scratch.push_back({offsetof(Frame, margin), {.factor = kOverread * kStepBytes}});
+          {operand / kBits / &Bits::steps, in_field(operand / &Operand::steps_bytes)});
+      if (packing.for_product) plan_.scratch.push_back({&LaunchArgs::margin, {.factor = kOverread * kStepBytes}});
       plan_.scratch.push_back(
-          {operand + kBits + offsetof(Bits, areas), in_field(operand + offsetof(Operand, areas_bytes))});
+          {operand / kBits / &Bits::areas, in_field(operand / &Operand::areas_bytes)});
     }
-    plan_.steps.emplace_back(KernelStep{
+    plan_.steps.emplace_back(dependent_and_capped({
         .spec = spec("masks/pack",
                      {{"T", dtype},
                       {"kCopy", packing.copy},
                       {"kBits", packing.bits},
                       {"kHalves", problem_.task == Task::suppress}},
                      problem_.width),
-        .blocks = in_field(operand + offsetof(Operand, pack_blocks)),
+        .blocks = in_field(operand / &Operand::pack_blocks),
         .threads = kThreads,
-        .arguments = {offsetof(Frame, out), operand + offsetof(Operand, stack), operand + kBits,
-                      packing.clears ? offsetof(Frame, sums) : offsetof(Frame, no_sums), offsetof(Frame, objects)}});
+        .arguments = {&LaunchArgs::out, operand / &Operand::stack, operand / kBits,
+                      packing.clears ? &LaunchArgs::sums : &LaunchArgs::no_sums, &LaunchArgs::objects}}));
   }
 
   void gather_and_pack(const Packing& packing) {
     if (grouped()) gather();
-    pack(offsetof(Frame, a), grouped() ? DType::f32 : problem_.dtype, packing);
+    pack(&LaunchArgs::a, grouped() ? DType::f32 : problem_.dtype, packing);
   }
 
-  void pairs(Field second) {
-    plan_.scratch.push_back({offsetof(Frame, sums) + offsetof(Sums, data), in_field(offsetof(Frame, sums_bytes))});
+  void pairs(FieldOf<Operand> second) {
+    plan_.scratch.push_back({field(&LaunchArgs::sums) / &Sums::data, in_field(&LaunchArgs::sums_bytes)});
     // It touches no pixels, so one width serves all.
     plan_.steps.emplace_back(
-        KernelStep{.spec = spec("masks/pairs", {{"kSuppress", problem_.task == Task::suppress}}, 1),
-                   .blocks = in_field(offsetof(Frame, pairs_blocks)),
+        dependent_and_capped({.spec = spec("masks/pairs", {{"kSuppress", problem_.task == Task::suppress}}, 1),
+                   .blocks = in_field(&LaunchArgs::pairs_blocks),
                    .threads = kThreads,
-                   .arguments = {offsetof(Frame, ious), offsetof(Frame, a) + kBits, second + kBits,
-                                 offsetof(Frame, sums), offsetof(Frame, objects)},
-                   .blocks_per_multiprocessor = 1});
+                   .arguments = {&LaunchArgs::ious, field(&LaunchArgs::a) / kBits, second / kBits,
+                                 &LaunchArgs::sums, &LaunchArgs::objects},
+                   .blocks_per_multiprocessor = 1}));
   }
 
   void screen() {
-    plan_.scratch.push_back({offsetof(Frame, objects) + offsetof(Objects, undecided), {.factor = sizeof(abi::u32)}});
-    plan_.steps.emplace_back(KernelStep{.spec = spec("masks/screen", {}, 1),
-                                        .blocks = in_field(offsetof(Frame, out) + offsetof(Stack, count)),
+    plan_.scratch.push_back({field(&LaunchArgs::objects) / &Objects::undecided, {.factor = sizeof(abi::u32)}});
+    plan_.steps.emplace_back(dependent_and_capped({.spec = spec("masks/screen", {}, 1),
+                                        .blocks = in_field(field(&LaunchArgs::out) / &Stack::count),
                                         .threads = kThreads,
-                                        .arguments = {offsetof(Frame, a) + kBits, offsetof(Frame, objects)}});
+                                        .arguments = {field(&LaunchArgs::a) / kBits, &LaunchArgs::objects}}));
   }
 
   // The last launch, which writes what `pack` left.
-  KernelStep writing(const char* name, Field blocks) const {
+  KernelStep writing(const char* name, CountField blocks) const {
     const DType dtype = copies() ? problem_.dtype : DType::f32;
-    return {.spec = spec(name, {{"T", dtype}, {"kCopy", safe_copy()}}, problem_.width),
+    return dependent_and_capped({.spec = spec(name, {{"T", dtype}, {"kCopy", safe_copy()}}, problem_.width),
             .blocks = in_field(blocks),
             .threads = kThreads,
-            .arguments = {offsetof(Frame, out), offsetof(Frame, a) + offsetof(Operand, stack),
-                          offsetof(Frame, a) + kBits, offsetof(Frame, objects)}};
+            .arguments = {&LaunchArgs::out, field(&LaunchArgs::a) / &Operand::stack,
+                          field(&LaunchArgs::a) / kBits, &LaunchArgs::objects}});
   }
 
-  void sift() { plan_.steps.emplace_back(writing("masks/sift", offsetof(Frame, sift_blocks))); }
-  void finish() { plan_.steps.emplace_back(writing("masks/finish", offsetof(Frame, a) + offsetof(Operand, segments))); }
+  void sift() { plan_.steps.emplace_back(writing("masks/sift", &LaunchArgs::sift_blocks)); }
+  void finish() { plan_.steps.emplace_back(writing("masks/finish", field(&LaunchArgs::a) / &Operand::segments)); }
 
   const Problem& problem_;
   Plan plan_;
@@ -145,8 +145,7 @@ class Builder {
 
 }  // namespace
 
-std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  check_arch("a mask operator", arch);
+std::vector<Plan> plans(const Problem& problem, Arch /*arch*/) {
   const auto named = [&](const char* name) { return Builder(problem, name); };
   if (problem.task == Task::gather) return {named("direct").gather_masks(), named("generic").gather_masks()};
   if (problem.task == Task::iou) return {named("product").mask_iou(), named("generic").mask_iou()};
@@ -157,7 +156,7 @@ std::vector<Plan> plans(const Problem& problem, Arch arch) {
   return {named("sift").sift_and_fill(), named("product").multiply_and_finish(), named("generic").sift_and_fill()};
 }
 
-std::vector<Problem> siblings(const Problem& problem) {
+std::vector<Problem> generic_variants(const Problem& problem) {
   const bool may_be_in_place = problem.ranks == 1 && problem.dtype == DType::f32 && problem.task != Task::iou;
   std::vector<Problem> all(may_be_in_place ? 8 : 4, problem);
   for (std::size_t i = 0; i < all.size(); ++i) {

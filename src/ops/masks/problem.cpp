@@ -4,9 +4,8 @@
 #include <cmath>
 
 #include "core/numbers.hpp"
-#include "ops/checks.hpp"
-#include "ops/layout.hpp"
-#include "ops/masks/checks.hpp"
+#include "plan/layout.hpp"
+#include <numeric>
 
 namespace shapejit::detail::masks {
 namespace {
@@ -57,15 +56,15 @@ std::int64_t sift_blocks(const Stack& stack) {
 
 // The more masks there are, the lower the risk at which suppression is likely. Small calls would feel the added
 // latency.
-abi::u32 put_off_risk(const Frame& frame) {
-  if (frame.out.count > kMostSifted) return kRiskSample / 4;
-  const bool worth_it = frame.out.count * frame.out.pixels >= kLeastPutOffPixels;
+abi::u32 put_off_risk(const LaunchArgs& args) {
+  if (args.out.count > kMostSifted) return kRiskSample / 4;
+  const bool worth_it = args.out.count * args.out.pixels >= kLeastPutOffPixels;
   return worth_it ? kRiskSample / 2 : kRiskSample + 1;
 }
 
 // Of the last axis that has more than one pixel. A mask with a single such axis is taken for a square.
 abi::u32 column_step(const Tensor& masks) {
-  const std::int64_t pixels = pixels_of(masks);
+  const std::int64_t pixels = pixels_in(masks.sizes());
   std::int64_t width = 1;
   for (std::size_t axis = masks.sizes().size() - 1; axis > 0 && width == 1; --axis) width = masks.sizes()[axis];
   if (width == pixels) width = std::llround(std::sqrt(pixels));
@@ -73,56 +72,58 @@ abi::u32 column_step(const Tensor& masks) {
 }
 
 // Tiles are shared among blocks if they are few, and their sums take no more than `spare_bytes`.
-void divide_pairs(Frame& frame, std::int64_t tiles, std::int64_t spare_bytes) {
-  const std::int64_t stretches = pieces(frame.a.stack.pixels, kStepPixels) / kShortestStretch;
+void divide_pairs(LaunchArgs& args, std::int64_t tiles, std::int64_t spare_bytes) {
+  const std::int64_t stretches = pieces(args.a.stack.pixels, kStepPixels) / kShortestStretch;
   const std::int64_t bytes = tiles * (kTile * kTile + 1) * std::int64_t{sizeof(abi::u32)};
   const bool shared = stretches > 1 && tiles <= kMostSharedTiles && bytes <= spare_bytes;
-  frame.sums.tiles = shared ? tiles : 0;
-  frame.sums_bytes = shared ? bytes : 0;
-  frame.pairs_blocks = shared ? tiles * stretches : tiles;
+  args.sums.tiles = shared ? tiles : 0;
+  args.sums_bytes = shared ? bytes : 0;
+  args.pairs_blocks = shared ? tiles * stretches : tiles;
 }
 
-void divide_payloads(Frame& frame, const GatherMasks& call) {
-  abi::i64* first = frame.shares.first;
+template <class Struct>
+void divide_payloads(LaunchArgs& args, const Struct& call) {
+  abi::i64* first = args.shares.first;
   for (const std::int64_t count : *call.num_obj_per_gpu) {
     first[1] = first[0] + count;
     ++first;
   }
-  frame.scored = call.scores.has_value();
-  frame.longest = payload_bytes(frame, call.masks.dtype(), std::ranges::max(*call.num_obj_per_gpu));
+  args.scored = call.scores.has_value();
+  args.longest = payload_bytes(args, call.masks.dtype(), std::ranges::max(*call.num_obj_per_gpu));
 }
 
-Problem gathering(Task task, const GatherMasks& call, Team team, Frame& frame) {
-  frame.out = stack_of(call.out);
-  frame.own_masks = stack_of(call.masks);
-  frame.own_scores = list_of(call.scores);
-  frame.objects.out_scores = list_of(call.out_scores);
-  if (team.ranks > 1) {
-    divide_payloads(frame, call);
+template <class Struct>
+Problem gathering_problem(Task task, const Struct& call, const RankInfo& ranks, LaunchArgs& args) {
+  args.out = stack_of(call.out);
+  args.own_masks = stack_of(call.masks);
+  args.own_scores = list_of(call.scores);
+  args.objects.out_scores = list_of(call.out_scores);
+  if (ranks.ranks > 1) {
+    divide_payloads(args, call);
   } else {
-    frame.objects.scores = frame.own_scores;
+    args.objects.scores = args.own_scores;
   }
-  frame.a = operand_of(team.ranks > 1 ? frame.out : frame.own_masks);
-  return {.pixels = frame.out.pixels,
-          .ranks = static_cast<std::uint16_t>(team.ranks),
+  args.a = operand_of(ranks.ranks > 1 ? args.out : args.own_masks);
+  return {.pixels = args.out.pixels,
+          .ranks = static_cast<std::uint16_t>(ranks.ranks),
           .task = task,
           .dtype = call.masks.dtype(),
           .other_dtype = DType::f32,
-          .width = std::min(width_of(frame.out, DType::f32), width_of(frame.own_masks, call.masks.dtype())),
-          .in_place = team.ranks == 1 && call.masks.elements() > 0 && is_rows_of(call.masks, call.out, 0),
+          .width = std::min(width_of(args.out, DType::f32), width_of(args.own_masks, call.masks.dtype())),
+          .in_place = ranks.ranks == 1 && call.masks.elements() > 0 && is_rows_of(call.masks, call.out, 0),
           .few = false};
 }
 
 }  // namespace
 
-std::int64_t payload_bytes(const Frame& frame, DType dtype, std::int64_t objects) {
-  return (frame.scored ? score_bytes(objects) : 0) + objects * frame.out.pixels * size_of(dtype);
+std::int64_t payload_bytes(const LaunchArgs& args, DType dtype, std::int64_t objects) {
+  return (args.scored ? score_bytes(objects) : 0) + objects * args.out.pixels * size_of(dtype);
 }
 
 Stack stack_of(const Tensor& tensor) {
   Stack stack{.data = tensor.data(),
               .count = tensor.sizes()[0],
-              .pixels = pixels_of(tensor),
+              .pixels = pixels_in(tensor.sizes()),
               .stride = tensor.strides()[0],
               .axes = 1,
               .axis_size = {1},
@@ -143,48 +144,57 @@ Stack stack_of(const Tensor& tensor) {
   return stack;
 }
 
-Problem make_problem(const GatherMasks& call, Team team, Frame& frame) {
-  check("gather_masks", call, team);
-  return gathering(Task::gather, call, team, frame);
+std::int64_t pixels_in(const Dims& stack) {
+  return std::accumulate(stack.begin() + 1, stack.end(), std::int64_t{1}, std::multiplies());
 }
 
-Problem make_problem(const SuppressMasks& call, Team team, Frame& frame) {
-  check(call, team);
-  Problem problem = gathering(Task::suppress, gathering_of(call), team, frame);
-  frame.objects.last_occluded = list_of(call.last_occluded);
-  frame.objects.suppressed = list_of(call.suppressed);
-  frame.objects.areas = list_of(call.areas);
-  frame.objects.threshold = call.iou_threshold;
-  frame.objects.reverse = call.reverse;
+bool is_rows_of(const Tensor& part, const Tensor& whole, std::int64_t first) {
+  const auto offset = static_cast<std::uintptr_t>(first * whole.strides()[0] * size_of(whole.dtype()));
+  return part.dtype() == whole.dtype() &&
+         reinterpret_cast<std::uintptr_t>(part.data()) == reinterpret_cast<std::uintptr_t>(whole.data()) + offset &&
+         (part.sizes()[0] <= 1 || part.strides()[0] == whole.strides()[0]) &&
+         std::equal(part.strides().begin() + 1, part.strides().end(), whole.strides().begin() + 1);
+}
 
-  const std::int64_t count = frame.out.count;
+Problem prepare_gathering(const GatherMasks& call, const RankInfo& ranks, LaunchArgs& args) {
+  return gathering_problem(Task::gather, call, ranks, args);
+}
+
+Problem prepare_suppression(const SuppressMasks& call, const RankInfo& ranks, LaunchArgs& args) {
+  Problem problem = gathering_problem(Task::suppress, call, ranks, args);
+  args.objects.last_occluded = list_of(call.last_occluded);
+  args.objects.suppressed = list_of(call.suppressed);
+  args.objects.areas = list_of(call.areas);
+  args.objects.threshold = call.iou_threshold;
+  args.objects.reverse = call.reverse;
+
+  const std::int64_t count = args.out.count;
   const std::int64_t tiles_down = ceil_div(count, kTile);
   const std::int64_t allowance = call.out.elements() * size_of(DType::f32) / 16;
-  divide_pairs(frame, tiles_down * (tiles_down + 1) / 2,
-               allowance - frame.a.steps_bytes - kOverread * kStepBytes - frame.a.areas_bytes - kScratchPadding);
-  frame.sift_blocks = sift_blocks(frame.out);
-  frame.objects.put_off_risk = put_off_risk(frame);
-  frame.a.bits.column_step = column_step(call.out);
+  divide_pairs(args, tiles_down * (tiles_down + 1) / 2,
+               allowance - args.a.steps_bytes - kOverread * kStepBytes - args.a.areas_bytes - kScratchPadding);
+  args.sift_blocks = sift_blocks(args.out);
+  args.objects.put_off_risk = put_off_risk(args);
+  args.a.bits.column_step = column_step(call.out);
   problem.few = count <= kMostSifted;
   return problem;
 }
 
-Problem make_problem(const MaskIou& call, Frame& frame) {
-  check(call);
-  frame.a = operand_of(stack_of(call.a));
-  frame.b = operand_of(stack_of(call.b));
-  frame.ious = make_view(call.out.data(), {frame.a.stack.count, 1, frame.b.stack.count},
+Problem prepare_iou(const MaskIou& call, const RankInfo& /*ranks*/, LaunchArgs& args) {
+  args.a = operand_of(stack_of(call.a));
+  args.b = operand_of(stack_of(call.b));
+  args.ious = make_view(call.out.data(), {args.a.stack.count, 1, args.b.stack.count},
                          {call.out.strides()[0], 0, call.out.strides()[1]});
-  divide_pairs(frame, ceil_div(frame.a.stack.count, kTile) * ceil_div(frame.b.stack.count, kTile), INT64_MAX);
+  divide_pairs(args, ceil_div(args.a.stack.count, kTile) * ceil_div(args.b.stack.count, kTile), INT64_MAX);
   // A bool is read as a byte, whatever value that holds.
   const auto read_as = [](const Tensor& stack) { return stack.dtype() == DType::boolean ? DType::u8 : stack.dtype(); };
-  return {.pixels = frame.a.stack.pixels,
+  return {.pixels = args.a.stack.pixels,
           .ranks = 1,
           .task = Task::iou,
           .dtype = read_as(call.a),
           .other_dtype = read_as(call.b),
           // The width sets the order of the bits, so both stacks must use the same.
-          .width = std::min(width_of(frame.a.stack, call.a.dtype()), width_of(frame.b.stack, call.b.dtype())),
+          .width = std::min(width_of(args.a.stack, call.a.dtype()), width_of(args.b.stack, call.b.dtype())),
           .in_place = false,
           .few = false};
 }

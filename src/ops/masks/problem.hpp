@@ -1,12 +1,12 @@
-// From a call's tensors to a checked problem and its frame, for all three mask operators.
+// From a call's tensors to its problem and its LaunchArgs, for all three mask operators.
 #pragma once
 
 #include <cstdint>
 
 #include "common/abi.cuh"
 #include "masks/abi.cuh"
-#include "ops/masks/checks.hpp"
 #include "shapejit/masks.hpp"
+#include "op/declaration.hpp"
 
 namespace shapejit::detail::masks {
 
@@ -34,7 +34,7 @@ struct Operand {
   std::int64_t segments, pack_blocks;
 };
 
-struct Frame {
+struct LaunchArgs {
   Stack out;
   Operand a;  // for suppress_masks and gather_masks: all objects' masks, which across ranks are `out`
   Operand b;
@@ -55,14 +55,18 @@ struct Frame {
 };
 
 // The bytes that a rank with so many objects sends to each other one.
-std::int64_t payload_bytes(const Frame& frame, DType dtype, std::int64_t objects);
+std::int64_t payload_bytes(const LaunchArgs& args, DType dtype, std::int64_t objects);
+
+std::int64_t pixels_in(const Dims& stack);
 
 // With the axes of a mask merged where they can be.
 Stack stack_of(const Tensor& tensor);
 
-// Each throws for a wrong shape, type or device. The call's own group is not looked at. The frame starts as zeros.
-Problem make_problem(const GatherMasks& call, Team team, Frame& frame);
-Problem make_problem(const SuppressMasks& call, Team team, Frame& frame);
-Problem make_problem(const MaskIou& call, Frame& frame);
+// Whether `part` is the very memory of the rows of `whole` from `first` on.
+bool is_rows_of(const Tensor& part, const Tensor& whole, std::int64_t first);
+
+Problem prepare_gathering(const GatherMasks& call, const RankInfo& ranks, LaunchArgs& args);
+Problem prepare_suppression(const SuppressMasks& call, const RankInfo& ranks, LaunchArgs& args);
+Problem prepare_iou(const MaskIou& call, const RankInfo& ranks, LaunchArgs& args);
 
 }  // namespace shapejit::detail::masks

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "shapejit/masks.hpp"
+#include "op/comparison.hpp"
 
 namespace shapejit::detail::masks {
 namespace {
@@ -34,6 +35,11 @@ float iou_of(const Bitmap& a, const Bitmap& b) {
     if (const std::uint64_t both = a.words[i] & b.words[i]; both != 0) shared += std::popcount(both);
   }
   return static_cast<float>(shared) / static_cast<float>(std::max<std::int64_t>(a.area + b.area - shared, 1));
+}
+
+Arrays with_scores(Arrays expected, const Arrays& inputs) {
+  if (inputs.contains("scores")) expected.emplace("out_scores", inputs.at("scores").as(DType::f32));
+  return expected;
 }
 
 }  // namespace
@@ -70,6 +76,19 @@ Arrays reference_suppression(const Array& masks, const Array& last_occluded, flo
     for (std::int64_t pixel = 0; beaten && pixel < pixels; ++pixel) out.set(i * pixels + pixel, kNoObjectLogit);
   }
   return results;
+}
+
+Verdict compare_gathering(const Keys& /*keys*/, const Arrays& inputs, const Arrays& results) {
+  return compare_exactly(results, with_scores({{"out", inputs.at("masks").as(DType::f32)}}, inputs));
+}
+
+Verdict compare_suppression(const Keys& keys, const Arrays& inputs, const Arrays& results) {
+  Arrays expected = reference_suppression(inputs.at("masks"), inputs.at("last_occluded"), static_cast<float>(keys.real("threshold")), keys.flag("reverse"));
+  return compare_exactly(results, with_scores(std::move(expected), inputs));
+}
+
+Verdict compare_iou(const Keys& /*keys*/, const Arrays& inputs, const Arrays& results) {
+  return compare_exactly(results, {{"out", reference_iou(inputs.at("a"), inputs.at("b"))}});
 }
 
 }  // namespace shapejit::detail::masks

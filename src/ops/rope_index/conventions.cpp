@@ -63,17 +63,17 @@ RopeConvention rope_convention(std::string_view name) {
 
 namespace detail::mrope {
 
-RopeConvention read_convention(const ShapeReader& reader) {
-  RopeConvention rules = rope_convention(reader.find("convention").value_or("qwen2.5-vl"));
-  for (const auto& [key, rule] : kSwitches) rules.*rule = reader.flag(key, rules.*rule);
-  if (const auto word = reader.find("clock")) {
+RopeConvention read_convention(const Keys& keys) {
+  RopeConvention rules = rope_convention(keys.word("convention"));
+  for (const auto& [key, rule] : kSwitches) rules.*rule = keys.given(key) ? keys.flag(key) : rules.*rule;
+  if (const auto word = keys.given("clock")) {
     const auto* found = std::ranges::find(kClockNames, lowercase(*word));
     if (found == kClockNames.end())
       reject("rope_index: clock is '{}', but must be one of {} (did you mean {}?)", *word, join(kClockNames, ", "),
              nearest(*word, kClockNames));
     rules.clock = static_cast<Clock>(found - kClockNames.begin());
   }
-  if (const auto word = reader.find("padding")) {
+  if (const auto word = keys.given("padding")) {
     const double padding = parse_number(*word).value_or(0.5);
     if (padding != std::floor(padding) || padding < INT8_MIN || padding > INT8_MAX)
       reject("rope_index: padding is '{}', but must be a whole number from -128 to 127", *word);

@@ -12,12 +12,12 @@ using Constants = std::vector<Constant>;
 constexpr unsigned kTileWarps = 16;
 constexpr unsigned kAccumulateThreads = 512;
 
-constexpr Field kResults = offsetof(Frame, results);
-constexpr Field kTokens = offsetof(Frame, tokens);
-constexpr Field kGrids = offsetof(Frame, grids);
-constexpr Field kWorkspace = offsetof(Frame, workspace);
-constexpr Field kStatus = offsetof(Frame, status);
-constexpr Field kCarried = offsetof(Frame, carried);
+constexpr auto kResults = &LaunchArgs::results;
+constexpr auto kTokens = &LaunchArgs::tokens;
+constexpr auto kGrids = &LaunchArgs::grids;
+constexpr auto kWorkspace = &LaunchArgs::workspace;
+constexpr auto kStatus = &LaunchArgs::status;
+constexpr auto kCarried = &LaunchArgs::carried;
 
 std::string describe_fault(const FaultDetails& details) {
   const auto fault = std::bit_cast<rope::Report>(details);
@@ -46,8 +46,8 @@ std::string describe_fault(const FaultDetails& details) {
       1.0 * fault.frames * fault.height * fault.width, fault.frames, fault.height, fault.width);
 }
 
-Amount count_in(Field field, std::size_t factor) {
-  return Amount{.factor = static_cast<std::int64_t>(factor)}.times(abi::kDynamic, field);
+SizeExpr count_in(CountField field, std::size_t factor) {
+  return SizeExpr{.factor = static_cast<std::int64_t>(factor)}.times(field);
 }
 
 // Each kernel gets only the constants that it uses, so that problems share kernels where they can.
@@ -83,24 +83,24 @@ Plan direct(const Problem& problem) {
       {"kReaders", unsigned{kDirectSliceWords}}};
   const RopeConvention& rules = problem.convention;
   return {.name = "direct",
-          .steps = {KernelStep{
+          .steps = {dependent_and_capped({
               .spec = kernel("rope_index/direct", {sizes, for_reading(problem), for_blocks(rules), for_writing(rules)}),
-              .blocks = in_field(offsetof(Frame, direct_jobs)),
+              .blocks = in_field(&LaunchArgs::direct_jobs),
               .threads = 32 * (kDirectSliceWords + 2),
-              .arguments = {kResults, kTokens, kGrids, kStatus, kCarried}}},
-          .reporting = Reporting{.status = kStatus, .describe = describe_fault}};
+              .arguments = {kResults, kTokens, kGrids, kStatus, kCarried}})},
+          .reporting = {{.status = kStatus, .describe = describe_fault}}};
 }
 
 std::vector<Scratch> scratch_for(const RopeConvention& rules) {
   using rope::Workspace;
-  constexpr Field kTiles = offsetof(Frame, tiles);
+  constexpr auto kTiles = &LaunchArgs::tiles;
   std::vector<Scratch> scratch{
-      {kWorkspace + offsetof(Workspace, words), count_in(kTiles, rope::kTileWords * sizeof(rope::Word))},
-      {kWorkspace + offsetof(Workspace, spans), count_in(kTiles, sizeof(rope::Span))},
-      {kWorkspace + offsetof(Workspace, entries), count_in(offsetof(Frame, entries), sizeof(rope::Entry))},
-      {kWorkspace + offsetof(Workspace, tally), {.factor = sizeof(rope::Tally)}}};
+      {field(kWorkspace) / &Workspace::words, count_in(kTiles, rope::kTileWords * sizeof(rope::Word))},
+      {field(kWorkspace) / &Workspace::spans, count_in(kTiles, sizeof(rope::Span))},
+      {field(kWorkspace) / &Workspace::entries, count_in(&LaunchArgs::entries, sizeof(rope::Entry))},
+      {field(kWorkspace) / &Workspace::tally, {.factor = sizeof(rope::Tally)}}};
   if (rules.resume_after_side)
-    scratch.push_back({kWorkspace + offsetof(Workspace, rows), count_in(offsetof(Frame, rows), sizeof(rope::RowEnd))});
+    scratch.push_back({field(kWorkspace) / &Workspace::rows, count_in(&LaunchArgs::rows, sizeof(rope::RowEnd))});
   return scratch;
 }
 
@@ -109,34 +109,33 @@ Plan in_tiles(const Problem& problem, const std::string& name) {
   const RopeConvention& rules = problem.convention;
   Plan plan{.name = name,
             .scratch = scratch_for(rules),
-            .reporting = Reporting{.status = kStatus, .describe = describe_fault},
+            .reporting = {{.status = kStatus, .describe = describe_fault}},
             .generic = name == "generic"};
-  plan.steps.emplace_back(KernelStep{
+  plan.steps.emplace_back(dependent_and_capped({
       .spec = kernel("rope_index/survey", {for_reading(problem), for_blocks(rules), {{"kReaders", kTileWarps}}}),
-      .blocks = in_field(offsetof(Frame, survey_jobs)),
+      .blocks = in_field(&LaunchArgs::survey_jobs),
       .threads = 32 * kTileWarps,
-      .arguments = {kWorkspace, kTokens, kGrids, kCarried}});
+      .arguments = {kWorkspace, kTokens, kGrids, kCarried}}));
   if (accumulates) {
     plan.steps.emplace_back(
-        KernelStep{.spec = built_in_spec("rope_index/accumulate",
+        dependent_and_capped({.spec = built_in_spec("rope_index/accumulate",
                                          {{"kByTokenType", rules.by_token_type}, {"kThreads", kAccumulateThreads}}),
                    .blocks = {},
                    .threads = kAccumulateThreads,
-                   .arguments = {kWorkspace, kTokens}});
+                   .arguments = {kWorkspace, kTokens}}));
   }
   const Constants layout{{"kAccumulated", accumulates}, {"kWriters", kTileWarps}};
   plan.steps.emplace_back(
-      KernelStep{.spec = kernel("rope_index/place", {layout, for_blocks(rules), for_writing(rules)}),
-                 .blocks = in_field(offsetof(Frame, tiles)),
+      dependent_and_capped({.spec = kernel("rope_index/place", {layout, for_blocks(rules), for_writing(rules)}),
+                 .blocks = in_field(&LaunchArgs::tiles),
                  .threads = 32 * (kTileWarps + 1),
-                 .arguments = {kResults, kWorkspace, kTokens, kGrids, kStatus}});
+                 .arguments = {kResults, kWorkspace, kTokens, kGrids, kStatus}}));
   return plan;
 }
 
 }  // namespace
 
-std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  check_arch("rope_index", arch);
+std::vector<Plan> plans(const Problem& problem, Arch /*arch*/) {
   if (problem.scale == Scale::empty) return {Plan{.name = "empty"}};
   std::vector<Plan> candidates;
   if (problem.scale <= Scale::direct) candidates.push_back(direct(problem));
@@ -146,7 +145,7 @@ std::vector<Plan> plans(const Problem& problem, Arch arch) {
 }
 
 // A batch of text alone has no tables to carry, so a program that carries some meets both kinds.
-std::vector<Problem> siblings(const Problem& problem) {
+std::vector<Problem> generic_variants(const Problem& problem) {
   std::vector<Problem> all(2, problem);
   all[0].scale = all[1].scale = Scale::any;
   all[0].carries = false;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/arch.hpp"
-#include "engine/plan.hpp"
+#include "plan/built_in.hpp"
 #include "ops/rope_index/problem.hpp"
 
 namespace shapejit::detail::mrope {
@@ -10,7 +9,7 @@ namespace shapejit::detail::mrope {
 // any number, and "generic" is the same standing in for another. All leave sizes and strides to the launch.
 std::vector<Plan> plans(const Problem& problem, Arch arch);
 
-// See Family::siblings.
-std::vector<Problem> siblings(const Problem& problem);
+// See Planner::generic_variants.
+std::vector<Problem> generic_variants(const Problem& problem);
 
 }  // namespace shapejit::detail::mrope

@@ -1,9 +1,10 @@
-// From a call's tensors to a checked problem and its frame.
+// From a call's tensors to its problem and its LaunchArgs.
 #pragma once
 
 #include "common/abi.cuh"
 #include "rope_index/abi.cuh"
 #include "shapejit/rope_index.hpp"
+#include "op/declaration.hpp"
 
 namespace shapejit::detail::mrope {
 
@@ -27,7 +28,7 @@ struct Problem {
   bool carries;  // some table travels among the arguments
 };
 
-struct Frame {
+struct LaunchArgs {
   rope::Results results;
   rope::Tokens tokens;
   rope::Grids grids;
@@ -37,8 +38,7 @@ struct Frame {
   rope::Carried<kMostRopeHostValues> carried;
 };
 
-// Throws for a wrong shape, type, device or setting. With `carry`, tables on the host are copied into the frame;
-// without, kernels can read the host's memory.
-Problem make_problem(const RopeIndex& call, bool carry, Frame& frame);
+// Tables on the host are copied into the arguments, unless the ids are there too.
+Problem prepare(const RopeIndex& call, const RankInfo& ranks, LaunchArgs& args);
 
 }  // namespace shapejit::detail::mrope

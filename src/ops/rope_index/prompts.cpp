@@ -11,20 +11,26 @@ namespace {
 
 enum class Token : std::uint8_t { text, image, video, start };  // the first three are token types
 
+struct BatchSizes {
+  std::int64_t rows, length;
+  std::int64_t images, videos, seconds;  // in the whole batch
+  bool masked;
+};
+
 class Prompts {
  public:
-  Prompts(const BatchSizes& sizes, const Settings& settings, std::uint64_t seed)
-      : sizes_(sizes), settings_(settings), random_(seed) {
+  Prompts(const BatchSizes& sizes, const Settings& settings, std::mt19937_64& random)
+      : sizes_(sizes), settings_(settings), random_(random) {
     for (const char* name : {"input_ids", "token_types", "attention_mask"})
       arrays_.emplace(name, Array(DType::i64, {sizes.rows, sizes.length}));
     arrays_.emplace("image_grid_thw", Array(DType::i64, {sizes.images, 3}));
     arrays_.emplace("video_grid_thw", Array(DType::i64, {sizes.videos, 3}));
-    arrays_.emplace("second_per_grid_ts", Array(DType::f32, {sizes.videos}));
+    arrays_.emplace("second_per_grid_ts", Array(DType::f32, {sizes.seconds}));
   }
 
   Arrays make() && {
     for (std::int64_t row = 0; row < sizes_.rows; ++row) write_row(row, random_row(row));
-    for (std::int64_t i = 0; i < sizes_.videos; ++i)
+    for (std::int64_t i = 0; i < sizes_.seconds; ++i)
       arrays_.at("second_per_grid_ts").set(i, static_cast<double>(between(1, 40)) / 12);
     return std::move(arrays_);
   }
@@ -86,15 +92,27 @@ class Prompts {
 
   const BatchSizes& sizes_;
   const Settings& settings_;
-  std::mt19937_64 random_;
+  std::mt19937_64& random_;
   Arrays arrays_;
   std::int64_t image_values_ = 0, video_values_ = 0;
 };
 
 }  // namespace
 
-Arrays random_prompts(const BatchSizes& sizes, const Settings& settings, std::uint64_t seed) {
-  return Prompts(sizes, settings, seed).make();
+void make_prompts(const Keys& keys, Arrays& inputs, std::mt19937_64& random) {
+  const TensorSpecs wanted = keys.inputs();
+  if (inputs.empty()) {
+    const BatchSizes sizes{.rows = keys["B"], .length = keys["S"], .images = keys["images"], .videos = keys["videos"],
+                           .seconds = keys["seconds"], .masked = wanted.contains("attention_mask")};
+    inputs = Prompts(sizes, settings_of(keys), random).make();
+    std::erase_if(inputs, [&](const auto& input) { return !wanted.contains(input.first); });
+  }
+  for (const auto& [name, spec] : wanted) {
+    if (inputs.contains(name)) continue;
+    if (name != "second_per_grid_ts") reject("rope_index: the shape needs {}, which must be given since input_ids is", name);
+    Array& seconds = inputs.emplace(name, Array(spec.dtype, spec.sizes)).first->second;
+    for (std::int64_t i = 0; i < seconds.elements(); ++i) seconds.set(i, 1);  // as missing ones count
+  }
 }
 
 }  // namespace shapejit::detail::mrope

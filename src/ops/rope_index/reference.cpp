@@ -5,6 +5,8 @@
 #include <deque>
 
 #include "core/error.hpp"
+#include "op/comparison.hpp"
+#include "ops/rope_index/conventions.hpp"
 
 namespace shapejit::detail::mrope {
 namespace {
@@ -134,6 +136,19 @@ Arrays reference(const Arrays& inputs, const Settings& settings) {
   results.emplace("positions", std::move(positions));
   results.emplace("deltas", std::move(deltas));
   return results;
+}
+
+Settings settings_of(const Keys& keys) {
+  return {.merge = keys["merge"],
+          .image_token = keys["image_token"],
+          .video_token = keys["video_token"],
+          .start_token = keys["start_token"],
+          .tokens_per_second = static_cast<float>(keys.real("tokens_per_second")),
+          .convention = read_convention(keys)};
+}
+
+Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results) {
+  return compare_exactly(results, reference(inputs, settings_of(keys)));
 }
 
 }  // namespace shapejit::detail::mrope

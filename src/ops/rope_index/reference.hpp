@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shapejit/array.hpp"
+#include "op/keys.hpp"
 #include "shapejit/rope_index.hpp"
 
 namespace shapejit::detail::mrope {
@@ -16,5 +16,9 @@ struct Settings {
 // "positions" and "deltas", by walking each row token by token. The inputs have the names of RopeIndex's fields.
 // Throws for a malformed row.
 Arrays reference(const Arrays& inputs, const Settings& settings);
+
+Settings settings_of(const Keys& keys);
+
+Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results);
 
 }  // namespace shapejit::detail::mrope

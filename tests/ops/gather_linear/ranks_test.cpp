@@ -1,6 +1,6 @@
 #include "support/ranks.hpp"
 
-#include "engine/state.hpp"
+#include "engine/engine_state.hpp"
 #include "ops/gather_linear/trial.hpp"
 
 namespace shapejit::testing {
@@ -84,7 +84,7 @@ TEST_P(LinearRanks, AFastRankCannotOverwriteWhatASlowOneReads) {
 TEST_P(LinearRanks, TheEpochMayWrap) {
   auto groups = Group::threads(engine, 2);
   for (const Group& group : groups) {
-    const detail::Membership& membership = *group.state().membership;
+    const detail::GroupRank& membership = *group.state().rank;
     const abi::u64 near_the_end = abi::u64{0xfffffffe} << 32;
     membership.context().copy(membership.peers().heap[group.rank()], &near_the_end, sizeof(near_the_end), nullptr);
   }
@@ -117,7 +117,7 @@ TEST_P(LinearRanks, OneRanksRefusalFailsTheOthersButAllRefusingKeepsTheGroup) {
     GatherLinear wrong = trial.arguments();
     wrong.weight = wrong.out;
     const auto refuse = [&] { return error_of(ErrorKind::argument, [&] { gather_linear(engine, wrong, stream); }); };
-    EXPECT_THAT(refuse(), HasSubstr("x [12, 32] on 2 ranks needs [K, 64]"));
+    EXPECT_THAT(refuse(), HasSubstr("must be [12, 64]: [K, R*H], where x is [12, 32] on 2 ranks"));
     EXPECT_TRUE(trial.runs_right());
 
     if (group.rank() == 0) {

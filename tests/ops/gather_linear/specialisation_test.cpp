@@ -1,6 +1,6 @@
 #include <set>
 
-#include "cache/entry.hpp"
+#include "store/entry.hpp"
 #include "core/files.hpp"
 #include "ops/gather_linear/trial.hpp"
 

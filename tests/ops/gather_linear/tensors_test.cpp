@@ -171,11 +171,11 @@ TEST_P(LinearTensors, WrongArgumentsAreNamedAndTheEngineGoesOn) {
   const auto f32 = [&](const Dims& sizes, Device device) { return Tensor(data, DType::f32, sizes, device); };
 
   EXPECT_EQ(error_with(&GatherLinear::weight, f32({56, 120}, here)),
-            "gather_linear: weight is [56, 120], but x [4, 12, 32] needs [K, 128]");
+            "gather_linear: weight is [56, 120], but must be [56, 128]: [K, R*H], where x is [4, 12, 32]");
   EXPECT_THAT(error_with(&GatherLinear::x, f32({12, 128}, here)), HasSubstr("x is [12, 128], but must be [R, B, H]"));
   EXPECT_THAT(error_with(&GatherLinear::bias, f32({55}, here)),
-              HasSubstr("bias is [55], but weight [56, 128] needs [56]"));
-  EXPECT_THAT(error_with(&GatherLinear::out, f32({56, 12}, here)), HasSubstr("need [12, 56]"));
+              HasSubstr("bias is [55], but must be [56]: [K], where weight is [56, 128]"));
+  EXPECT_THAT(error_with(&GatherLinear::out, f32({56, 12}, here)), HasSubstr("must be [12, 56]"));
   EXPECT_THAT(error_with(&GatherLinear::x, Tensor(data, DType::i32, {4, 12, 32}, here)),
               HasSubstr("x is i32, but must be f32, bf16 or f16"));
   EXPECT_THAT(error_with(&GatherLinear::bias, Tensor(data, DType::f16, {56}, here)),
@@ -187,7 +187,7 @@ TEST_P(LinearTensors, WrongArgumentsAreNamedAndTheEngineGoesOn) {
   EXPECT_THAT(error_with(&GatherLinear::bias, Tensor(data + 1, DType::f32, {56}, here)), HasSubstr("address of bias"));
   for (const Dims& strides : {Dims{0, 1}, Dims{56, 0}, Dims{55, 1}, Dims{2, 3}}) {
     EXPECT_THAT(error_with(&GatherLinear::out, Tensor(data, DType::f32, {12, 56}, strides, here)),
-                HasSubstr("elements of out share memory"));
+                HasSubstr("elements of out may share memory"));
   }
   const auto all_on = [&](Device device) {
     return error_of(ErrorKind::argument, [&] {

@@ -225,8 +225,8 @@ TEST_P(Hyena, WrongArgumentsAreRefusedByName) {
     spoil(call);
     EXPECT_THAT(error_of(ErrorKind::argument, [&] { hyena_conv(engine, call); }), HasSubstr(words));
   };
-  refuses("x1 is [4, 600], but must be [B, D, l]", [&](auto& c) { c.x1 = like(c.x1, DType::bf16, {4, 600}); });
-  refuses("x1 is i16, but must be f32, bf16 or f16", [&](auto& c) { c.x1 = like(c.x1, DType::i16, {1, 4, 600}); });
+  refuses("x1 is [4, 600], but must be [B, D, L/ranks]", [&](auto& c) { c.x1 = like(c.x1, DType::bf16, {4, 600}); });
+  refuses("x1 is i16, but must be bf16, f16 or f32", [&](auto& c) { c.x1 = like(c.x1, DType::i16, {1, 4, 600}); });
   refuses("the limits are", [&](auto& c) { c.x1 = like(c.x1, DType::bf16, {1, 4, 1 << 28}); });
   refuses("x2 is f16, but x1 is bf16", [&](auto& c) { c.x2 = like(c.x2, DType::f16, {1, 4, 600}); });
   refuses("v is [1, 4, 599], but must be [1, 4, 600]", [&](auto& c) { c.v = like(c.v, DType::bf16, {1, 4, 599}); });

@@ -1,7 +1,7 @@
 
 #include "support/ranks.hpp"
 
-#include "engine/state.hpp"
+#include "engine/engine_state.hpp"
 #include "ops/masks/trial.hpp"
 
 namespace shapejit::testing {
@@ -53,7 +53,7 @@ TEST_P(MaskRanks, UnevenCountsMayChangeWithEveryCall) {
   }
 }
 
-void expect_right_in_processes(Engine& engine, int ranks) {
+void expect_masks_right_in_processes(Engine& engine, int ranks) {
   in_processes(ranks, [&](int rank, const AllGather& all_gather) {
     Group group(engine, rank, ranks, all_gather, {.heap_bytes = 1 << 20});
     for (std::uint64_t call = 0; call < 4; ++call) {
@@ -64,12 +64,12 @@ void expect_right_in_processes(Engine& engine, int ranks) {
   });
 }
 
-TEST_P(MaskRanks, TwoProcessesExchangeThroughIpc) { expect_right_in_processes(engine, 2); }
+TEST_P(MaskRanks, TwoProcessesExchangeThroughIpc) { expect_masks_right_in_processes(engine, 2); }
 
 using MaskProcesses = OnGpu;
 
 TEST_F(MaskProcesses, OneFiveAndEightExchangeThroughIpc) {
-  for (const int ranks : {1, 5, 8}) expect_right_in_processes(engine, ranks);
+  for (const int ranks : {1, 5, 8}) expect_masks_right_in_processes(engine, ranks);
 }
 
 TEST_P(MaskRanks, ObjectsPastRankSixteenHaveAnOwner) {
@@ -144,7 +144,7 @@ TEST_P(MaskRanks, EachMaskCrossesOnceInItsOwnType) {
   for (Array* array : {&scene.masks, &scene.scores}) std::ranges::fill(array->bytes(), std::byte{0x3f});
   each_rank(groups, scene, counts, suppresses);
 
-  const detail::Membership& receiver = *groups[1].state().membership;
+  const detail::GroupRank& receiver = *groups[1].state().rank;
   std::vector<char> slots(6 * receiver.peers().slot_bytes);
   receiver.context().copy(slots.data(), receiver.peers().heap[1] + 1, slots.size(), nullptr);
   EXPECT_EQ(std::ssize(slots) - std::ranges::count(slots, 0), 12 * (60 * 2 + 4));

@@ -75,7 +75,7 @@ TEST_P(RopeFaults, WrongArgumentsAreRefusedByName) {
   };
   expect("input_ids is [9], but must be [B, S]", [&](RopeIndex& c) { c.input_ids = like(trial.ids, DType::i64, {9}); });
   expect("input_ids is f32", [&](RopeIndex& c) { c.input_ids = like(trial.ids, DType::f32, {3, 1100}); });
-  expect("attention_mask is [3, 9], but input_ids [3, 1100] needs [3, 1100]",
+  expect("attention_mask is [3, 9], but must be [3, 1100]: [B, S], where input_ids is [3, 1100]",
          [&](RopeIndex& c) { c.attention_mask = like(trial.mask, DType::i64, {3, 9}); });
   expect("attention_mask is f32", [&](RopeIndex& c) { c.attention_mask = like(trial.mask, DType::f32, {3, 1100}); });
   expect("attention_mask is on cuda:7",

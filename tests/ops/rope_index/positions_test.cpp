@@ -1,5 +1,5 @@
-#include "engine/run.hpp"
-#include "ops/rope_index/operator.hpp"
+#include "engine/bound_plan.hpp"
+#include "engine/engine_state.hpp"
 #include "ops/rope_index/problem.hpp"
 #include "ops/rope_index/prompt.hpp"
 
@@ -168,12 +168,22 @@ TEST_P(RopePositions, HostTablesTravelWithTheLaunch) {
     trial.call.image_grid_thw = on_host(images);
     trial.call.video_grid_thw = on_host(videos);
     trial.call.second_per_grid_ts = on_host(seconds);
-    detail::mrope::Frame frame;
-    const detail::mrope::Problem problem = make_problem(trial.call, true, frame);
+    RopeIndex as_on_gpu = trial.call;
+    const Tensor& ids = trial.call.input_ids;
+    as_on_gpu.input_ids = Tensor(ids.data(), ids.dtype(), ids.sizes(), ids.strides(), Device::cuda());
+    detail::mrope::LaunchArgs args{};
+    const detail::mrope::Problem problem = prepare(as_on_gpu, {}, args);
     ASSERT_TRUE(problem.carries);
     for (Array* table : {&images, &videos, &seconds}) std::ranges::fill(table->bytes(), std::byte{0});
-    detail::run(engine, {engine.current_device(), nullptr, nullptr, 0}, detail::mrope::kFamily, trial.call, problem,
-                frame);
+
+    const detail::RunTarget target{engine.state().context_state(ids.device()), false, nullptr, 0, nullptr};
+    const detail::ProblemRef erased{find_operator("rope_index").planner, detail::bytes_of(problem), &as_on_gpu};
+    const detail::ReadSection reading;
+    detail::PlanCache::Ticket ticket;
+    detail::BoundPlan bound;
+    bound.bind(target.state.plans().plan_for(erased, nullptr, reading, ticket), &args, 0, target);
+    const auto workspace = bound.take_workspace(target);
+    bound.run(target);
     EXPECT_TRUE(trial.is_right());
   }
 }

@@ -1,0 +1,87 @@
+"""What stands between a typed function and the native call: groups, tracers and autograd, for every operator alike."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from sys import modules
+from typing import Any
+
+from shapejit import _native, _torch
+from shapejit._group import native_group
+from shapejit._signature import Argument
+
+Values = tuple[Any, ...]
+
+OPERATORS: list[Operator] = []
+
+
+class Operator:
+    """One of the library's operators.
+
+    `backward` returns a dict of the inputs' gradients by name, on one rank. Its parameters say what it gets: the
+    gradient of an output as `grad_NAME`, any input or output by its name, and the names of the inputs that need a
+    gradient as `needed`. Without one, asking for a gradient raises. The results of a `stepwise` operator, like those of
+    `a > 0`, require none. `convert` has a function for each input that takes more than the library does.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        backward: Callable[..., Mapping[str, Any]] | None = None,
+        stepwise: bool = False,
+        convert: Mapping[str, Callable[[Any], Any]] | None = None,
+    ) -> None:
+        self.name = name
+        self.native = _native.Operator(name)
+        self.collective, self.rest_of, self.waits_if = self.native.collective, self.native.rest_of, self.native.waits_if
+        arguments = [Argument(*fields) for fields in self.native.arguments]
+        self.outputs = tuple(each for each in arguments if each.role == "output")
+        asked_for = [each for each in self.outputs if each.optional and each.given_with is None]
+
+        # What a call passes, in order.
+        self.inputs = (
+            *(each for each in arguments if each.role != "output"),
+            *(Argument(f"return_{each.name}", "flag") for each in asked_for),
+        )
+        self.names = tuple(each.name for each in self.inputs)
+        self.updated = tuple(index for index, each in enumerate(self.inputs) if each.role == "updated")
+        self.takes_out = self.outputs[0].name == "out"
+        self.converters = tuple((self.names.index(key), function) for key, function in (convert or {}).items())
+
+        self.backward = backward
+        self.backward_takes = () if backward is None else tuple(inspect.signature(backward).parameters)
+        self.stepwise = stepwise or not any(each.may_be_floating for each in self.outputs)
+        floating = tuple(index for index, each in enumerate(self.inputs) if each.may_be_floating)
+        self.differentiable = () if self.stepwise else floating
+        self._call = self.native.call
+        OPERATORS.append(self)
+
+    def call(self, values: Values, group: Any = None, out: Any = None) -> Any:
+        """The one output, or a tuple of them with None for those that are absent."""
+        unobserved = "torch" not in modules or _torch.modes.unobserved(values, self.differentiable, out)
+        if unobserved and group is None and out is None and not self.converters and not self.updated:
+            return self._call(values, None, None)
+        if not unobserved and _torch.modes.is_traced(values[0]):
+            return _torch.traced.call(self, values, group, out)
+        native = None if group is None else native_group(group, values[0])
+        try:
+            values = self.converted(values) if self.converters else values
+            recorded = not unobserved and _torch.gradients.must_record(self, values, out)
+        except BaseException:
+            if native is not None:
+                native.refuse()
+            raise
+        if recorded:
+            return _torch.autograd.record(self, values, native)
+        results = self._call(values, native, out)
+        if (out is not None or self.updated) and "torch" in modules:
+            _torch.gradients.mark_written(self, values, out)
+        return results
+
+    def converted(self, values: Values) -> Values:
+        changed = list(values)
+        for index, function in self.converters:
+            changed[index] = function(changed[index])
+        return tuple(changed)

@@ -1,0 +1,17 @@
+"""Support for PyTorch. Its modules load on first use, which may be while torch.compile traces."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from shapejit._torch import autograd as autograd
+    from shapejit._torch import gradients as gradients
+    from shapejit._torch import modes as modes
+    from shapejit._torch import tensor_memory as tensor_memory
+    from shapejit._torch import traced as traced
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("autograd", "gradients", "modes", "tensor_memory", "traced"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,137 @@
+"""Importing this registers every operator as `torch.ops.shapejit.*`, from its declaration. `shapejit.ops` says how."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch._library.effects import EffectType
+
+from shapejit._errors import ArgumentError, Error
+from shapejit._operator import OPERATORS, Operator, Values
+from shapejit._signature import Argument
+from shapejit._torch.autograd import gradients_of, remember
+from shapejit._torch.fakes import fake_outputs
+from shapejit._torch.gradients import mark_written, must_record
+from shapejit._torch.group_names import named_group, size_in_name
+
+_Function = Callable[..., Any]
+_TYPES = {"tensor": "Tensor", "integer": "int", "real": "float", "flag": "bool", "word": "str", "integers": "SymInt[]"}
+
+_library = torch.library.Library("shapejit", "DEF")
+
+
+def _define(schema: str, kernel: _Function, fake: _Function, *, ordered: bool = False, capturable: bool = True) -> str:
+    tags = [torch.Tag.pt2_compliant_tag] + ([] if capturable else [torch.Tag.cudagraph_unsafe])
+    name: str = _library.define(schema, tags=tags)
+    _library.impl(name, kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"shapejit::{name}", fake, lib=_library)
+    if ordered:
+        # Ops with this effect keep their order, run even if nothing reads their results, and are never recomputed.
+        _library._register_effectful_op(f"shapejit::{name}", EffectType.ORDERED)
+    return name
+
+
+def _schema(name: str, parameters: Sequence[str], results: int) -> str:
+    return f"{name}({', '.join(parameters)}) -> ({', '.join(['Tensor'] * results)})"
+
+
+def _parameter(argument: Argument, alias: str = "") -> str:
+    return f"{_TYPES[argument.kind]}{alias}{'?' if argument.optional else ''} {argument.name}"
+
+
+def _run(op: Operator, values: Values, group: Any, out: Tensor | None) -> list[Tensor]:
+    results = op.native.call(values, group, out)
+    if len(op.outputs) == 1:
+        return [results]
+    return [
+        values[0].new_empty(0, dtype=getattr(torch, output.dtypes[0])) if result is None else result
+        for output, result in zip(op.outputs, results, strict=True)
+    ]
+
+
+def _packed(results: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...] | None:
+    return tuple(results) if len(results) > 1 else results[0] if results else None
+
+
+def _define_pure(op: Operator, name: str, parameters: list[str], read: _Function, **kind: bool) -> None:
+    """`read` turns the op's arguments into the operator's values and its group's name. Updates go to copies."""
+
+    def with_copies(values: Values, make: Callable[[Tensor], Tensor]) -> tuple[Values, list[Tensor]]:
+        changed = tuple(make(each) if at in op.updated and each is not None else each for at, each in enumerate(values))
+        return changed, [values[0].new_empty(0) if changed[at] is None else changed[at] for at in op.updated]
+
+    def kernel(*given: Any) -> Any:
+        values, group = read(given)
+        values, copies = with_copies(values, torch.clone) if op.updated else (values, [])
+        return _packed(_run(op, values, None if group is None else named_group(group, values[0]), None) + copies)
+
+    def fake(*given: Any) -> Any:
+        values, group = read(given)
+        return _packed(fake_outputs(op, values, size_in_name(group)) + with_copies(values, torch.empty_like)[1])
+
+    def set_up(ctx: Any, inputs: Values, output: Any) -> None:
+        values, group = read(inputs)
+        remember(op, ctx, values, output if isinstance(output, tuple) else (output,), size_in_name(group) or 1)
+
+    def backward(ctx: Any, *incoming: Tensor) -> Any:
+        return gradients_of(op, ctx, incoming, ctx.needs_input_grad)
+
+    _define(_schema(name, parameters, len(op.outputs) + len(op.updated)), kernel, fake, **kind)
+    torch.library.register_autograd(f"shapejit::{name}", backward, setup_context=set_up, lib=_library)
+
+
+def _define_into(op: Operator) -> None:
+    def refuse_gradients(keys: torch.DispatchKeySet, *given: Any) -> Any:
+        must_record(op, given[:-1], given[-1])
+        mark_written(op, given[:-1], given[-1])
+        with torch._C._AutoDispatchBelowAutograd():
+            return overload.redispatch(keys & torch._C._after_autograd_keyset, *given)
+
+    parameters = [_parameter(each, f"(b{at}!)" if at in op.updated else "") for at, each in enumerate(op.inputs)]
+    name = _define(
+        _schema(f"{op.name}_into", [*parameters, "Tensor(a!) out"], len(op.outputs) - 1),
+        lambda *given: _packed(_run(op, given[:-1], None, given[-1])[1:]),
+        lambda *given: _packed(fake_outputs(op, given[:-1], None)[1:]),
+    )
+    overload = getattr(torch.ops.shapejit, name).default
+    _library.impl(name, refuse_gradients, "Autograd", with_keyset=True)
+
+
+def register(op: Operator) -> None:
+    parameters = [_parameter(each) for each in op.inputs]
+    waits = op.waits_if
+    # A CUDA graph would skip the wait, and keep the values that host tables had when it was captured. An op that may
+    # wait is not ordered, because inductor misses the tags of one that has an effect.
+    _define_pure(op, op.name, parameters, lambda given: (given, None), capturable=waits is None)
+    if waits is not None:
+        others = parameters[:waits] + parameters[waits + 1 :]
+        _define_pure(op, f"{op.name}_capturable", others, lambda given: ((*given[:waits], False, *given[waits:]), None))
+    if op.collective:
+        across = [*parameters, "str group"]
+        _define_pure(op, f"{op.name}_across", across, lambda given: (given[:-1], given[-1]), ordered=True)
+    if op.takes_out:
+        _define_into(op)
+
+
+def _refuse(like: Tensor, message: str, group: str | None) -> NoReturn:
+    if group is not None:
+        named_group(group, like).refuse()
+    raise ArgumentError(message)
+
+
+def _no_backward(_gradient: Tensor, _size: list[int], _dtype: torch.dtype, message: str) -> NoReturn:
+    raise Error(message)
+
+
+for _op in OPERATORS:
+    register(_op)
+
+# Errors that tracing finds are raised when the graph runs: in their place among the collectives, and as themselves.
+_define("_refuse(Tensor like, str message, str? group) -> ()", _refuse, lambda *_: None, ordered=True)
+_define(
+    "_no_backward(Tensor gradient, SymInt[] size, ScalarType dtype, str message) -> Tensor",
+    _no_backward,
+    lambda gradient, size, dtype, _message: gradient.new_empty(size, dtype=dtype),
+    capturable=False,
+)

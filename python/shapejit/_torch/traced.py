@@ -1,0 +1,73 @@
+"""A call as a tracer sees it: it chooses a custom op, and gives it the types of its schema. torch.compile traces this."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+import shapejit._torch.custom_ops  # noqa: F401  (registers the ops)
+from shapejit._errors import ArgumentError
+from shapejit._torch.fakes import fake_outputs, is_made
+from shapejit._torch.gradients import must_record
+from shapejit._torch.group_names import size_in_name, traced_name
+from shapejit._torch.traced_arguments import check_out, for_schema
+
+if TYPE_CHECKING:
+    from shapejit._operator import Operator, Values
+
+ops = torch.ops.shapejit
+
+
+def call(op: Operator, given: Values, group: Any, out: Any) -> Any:
+    name = None
+    # What has been read so far, for the sizes of the results of a call that is refused.
+    read = [each if argument.kind == "flag" or isinstance(each, Tensor) else None for argument, each in zip(op.inputs, given)]  # noqa: B905
+    try:
+        name = traced_name(group)
+        for index, argument in enumerate(op.inputs):
+            read[index] = for_schema(op.name, argument, given[index])
+        if out is not None:
+            for_schema(op.name, op.outputs[0], out)
+        recorded = must_record(op, tuple(read), out)
+        if name is not None and out is not None:
+            check_out(op.name, out, fake_outputs(op, tuple(read), size_in_name(name))[0])
+    except ArgumentError as error:
+        ops._refuse(given[0], error.args[0], name)
+        results = fake_outputs(op, tuple(read), size_in_name(name))
+    else:
+        results = _dispatched(op, op.converted(tuple(read)), name, out, recorded)
+    if len(op.outputs) == 1:
+        return results[0]
+    return tuple([results[at] if is_made(op, each, tuple(read)) else None for at, each in enumerate(op.outputs)])
+
+
+def _dispatched(op: Operator, values: Values, group: str | None, out: Tensor | None, recorded: bool) -> list[Tensor]:
+    updates = any(values[index] is not None for index in op.updated)
+    if group is None and out is None and updates and op.takes_out and not recorded:
+        out = fake_outputs(op, values, None)[0]  # so that the updates need no copies
+    if group is None and out is not None:
+        return [out, *_listed(getattr(ops, op.name + "_into")(*values, out))]
+    if group is not None:
+        results = _listed(getattr(ops, op.name + "_across")(*values, group))
+    elif op.waits_if is not None and not values[op.waits_if] and not _reads_host(op, values):
+        results = _listed(getattr(ops, op.name + "_capturable")(*values[: op.waits_if], *values[op.waits_if + 1 :]))
+    else:
+        results = _listed(getattr(ops, op.name)(*values))
+    # PyTorch cannot order or differentiate an op that writes to an argument, so these results are copied.
+    for at, index in enumerate(op.updated):
+        if values[index] is not None:
+            values[index].detach().copy_(results[len(op.outputs) + at].detach())
+    return results if out is None else [out.copy_(results[0]), *results[1:]]
+
+
+def _listed(results: Any) -> list[Tensor]:
+    return [] if results is None else [results] if isinstance(results, Tensor) else list(results)
+
+
+def _reads_host(op: Operator, values: Values) -> bool:
+    return any(
+        each.may_be_on_host and values[index] is not None and values[index].device != values[0].device
+        for index, each in enumerate(op.inputs)
+    )

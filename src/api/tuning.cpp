@@ -1,0 +1,96 @@
+#include "shapejit/tuning.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.hpp"
+#include "core/log.hpp"
+#include "engine/engine_state.hpp"
+
+namespace shapejit {
+namespace detail {
+namespace {
+
+constexpr double kLeastGain = 0.02;  // less than this is noise
+
+std::string record_winner(Engine& engine, TuningRecord record, std::span<const Trial> trials,
+                          std::optional<Device> device) {
+  const Trial* best = nullptr;
+  const auto cost = [&](const Trial& trial) {
+    return trial.microseconds * (&trial == trials.data() ? 1 - kLeastGain : 1);
+  };
+  for (const Trial& trial : trials) {
+    if (!trial.right) continue;
+    if (!std::isfinite(trial.microseconds)) reject("tune: the time of '{}' is {}", trial.name, trial.microseconds);
+    record.microseconds[trial.name] = trial.microseconds;
+    if (best == nullptr || cost(trial) < cost(*best)) best = &trial;
+  }
+  if (best == nullptr)
+    fail(ErrorKind::device, "tune: none of the {} candidates gave the right result, so nothing is stored",
+         trials.size());
+  record.gpu = engine.device_info(device).name;
+  record.winner = best->name;
+  engine.state().resources().tunings.add(std::move(record));
+  return best->name;
+}
+
+// The median replay of a graph of calls.
+double microseconds_of(const Candidate& candidate, const OwnedStream& stream) {
+  constexpr int kRounds = 7;
+  const double once = stream.time([&] { candidate.queue(stream); }).count();
+  const int calls = static_cast<int>(std::clamp(2e-3 / std::max(once, 1e-9), 1.0, 100.0));
+  const Graph graph = stream.capture([&] {
+    for (int i = 0; i < calls; ++i) candidate.queue(stream);
+  });
+  std::array<double, kRounds> times{};
+  for (double& time : times) {
+    graph(stream);  // keeps the device busy while the timed replay is queued
+    time = stream.time([&] { graph(stream); }).count() * 1e6 / calls;
+  }
+  std::ranges::sort(times);
+  return times[kRounds / 2];
+}
+
+}  // namespace
+}  // namespace detail
+
+std::string tune(Engine& engine, const std::string& problem, std::span<const Candidate> candidates,
+                 std::optional<Device> device) {
+  using namespace detail;
+  if (candidates.empty()) reject("tune: {} has no candidates", problem);
+  for (const Candidate& candidate : candidates) {
+    if (!candidate.queue || !candidate.is_right)
+      reject("tune: the candidate '{}' needs both queue and is_right", candidate.name);
+    if (std::ranges::count(candidates, candidate.name, &Candidate::name) > 1)
+      reject("tune: two candidates are named '{}'", candidate.name);
+  }
+  const OwnedStream stream(engine, device);
+  std::vector<Trial> trials;
+  trials.reserve(candidates.size());
+  for (const Candidate& candidate : candidates) {
+    candidate.queue(stream);
+    engine.check(stream, device);
+    const bool right = candidate.is_right();
+    if (!right) log_warning(text("tune: '{}' gives a wrong result for {}, and is rejected", candidate.name, problem));
+    trials.push_back(
+        {.name = candidate.name, .right = right, .microseconds = right ? microseconds_of(candidate, stream) : 0});
+  }
+  return record_winner(engine, {.gpu = {}, .op = {}, .shape = {{"problem", problem}}, .winner = {}}, trials, device);
+}
+
+std::optional<std::string> tuned(Engine& engine, const std::string& problem, std::optional<Device> device) {
+  return engine.state().resources().tunings.of(problem, engine.device_info(device).name);
+}
+
+std::string store_winner(Engine& engine, const Operator& op, const Shape& shape, int ranks,
+                         std::span<const Trial> trials, std::optional<Device> device) {
+  const std::vector<PlanInfo> plans = op.explain(shape, ranks, engine.device_info(device).arch);
+  for (const Trial& trial : trials) {
+    if (std::ranges::find(plans, trial.name, &PlanInfo::name) == plans.end())
+      detail::reject("tune: this shape of {} has no plan '{}'", op.name, trial.name);
+  }
+  return detail::record_winner(
+      engine, {.gpu = {}, .op = std::string(op.name), .shape = shape, .ranks = ranks, .winner = {}}, trials, device);
+}
+
+}  // namespace shapejit

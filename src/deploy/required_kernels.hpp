@@ -1,0 +1,45 @@
+// The kernels that a shape list calls for.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "store/entry.hpp"
+#include "store/tuning_file.hpp"
+#include "core/files.hpp"
+#include "lists/list_contents.hpp"
+#include "plan/planner.hpp"
+
+namespace shapejit::detail {
+
+class RequiredKernels {
+ public:
+  // It does not hold its source, of which a long list would have gigabytes.
+  struct Item {
+    ListedKernel kernel;
+    Arch target;
+    EntryName name;
+  };
+
+  // Each shape gets its default plan, those that have won a tuning, and the generic ones of its generic_variants.
+  RequiredKernels(const ShapeList& list, std::span<const std::string> archs, std::span<const TuningRecord> records);
+
+  [[nodiscard]] const std::vector<Item>& items() const { return items_; }
+  [[nodiscard]] Program program_of(const Item& item) const;
+
+ private:
+  void add_shape(const ListedShape& listed, Arch target);
+  void add_built_in(KernelSpec spec, Arch target, const std::string& where);
+  void add(ListedKernel kernel, Arch target);
+  void unpack(const Template& defined);
+  const std::set<std::string>& winners_of(const Planner& planner, const std::string& problem);
+
+  std::span<const TuningRecord> records_;
+  std::map<const Planner*, std::map<std::string, std::set<std::string>>> winners_;
+  std::map<std::string, std::shared_ptr<const Template>> built_in_;
+  std::optional<TemporaryFolder> headers_;  // each template's files, under its id
+  std::set<std::string> seen_;              // whatever has been added, of any kind
+  std::vector<Item> items_;
+};
+
+}  // namespace shapejit::detail

@@ -1,0 +1,141 @@
+#include "engine/bound_plan.hpp"
+
+#include "core/error.hpp"
+#include <cstring>
+
+// The driver's launch empties the instruction caches, so what a warm call costs is mostly the code that it has to fetch
+// again. Hence its functions are marked hot, which puts them side by side, and the rarer steps are not inlined.
+
+namespace shapejit::detail {
+namespace {
+
+unsigned blocks_to_launch(const KernelStep& step, const void* args, const DeviceInfo& device) {
+  std::int64_t blocks = step.blocks.in(args);
+  if (step.most_blocks != 0) blocks = std::min(blocks, step.most_blocks);
+  if (step.blocks_per_multiprocessor != 0)
+    blocks = std::min<std::int64_t>(blocks, step.blocks_per_multiprocessor * device.multiprocessors);
+  if (blocks > INT32_MAX) reject("this call needs a grid of {} blocks, but a launch takes {}", blocks, INT32_MAX);
+  return static_cast<unsigned>(step.payload ? std::max<std::int64_t>(blocks, 1) : blocks);
+}
+
+void run_matmul(const MatmulStep& step, void* args, const RunTarget& target) {
+  const auto padded = [unit = step.size_unit](std::int64_t size) { return (size + unit - 1) / unit * unit; };
+  const auto matrix = [&](Field field) {
+    const auto& view = field.in<abi::View>(args);
+    return Matrix{.data = view.data,
+                  .rows = field.offset == step.weight.offset ? padded(view.size[0]) : view.size[0],
+                  .columns = padded(view.size[1] * view.size[2]),
+                  .row_stride = view.stride[0],
+                  .column_stride = view.stride[2]};
+  };
+  target.state.context()->matmul({.dtype = step.dtype,
+                                  .out = matrix(step.out),
+                                  .x = matrix(step.x),
+                                  .weight = matrix(step.weight),
+                                  .bias = step.bias ? matrix(*step.bias).data : nullptr,
+                                  .workspace = step.workspace.in<void*>(args),
+                                  .workspace_bytes = step.workspace_bytes},
+                                 target.stream);
+}
+
+}  // namespace
+
+void BoundPlan::bind(const ReadyPlan& ready, void* args, std::int64_t reserved, const RunTarget& target) {
+  static constexpr abi::Peers<1> kAlone{};
+  const void* peers = target.group != nullptr ? static_cast<const void*>(&target.group->peers()) : &kAlone;
+  const Plan& plan = ready.plan;
+  ready_ = nullptr;
+  args_ = args;
+  steps_.clear();
+  arguments_.clear();
+  for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+    BoundStep& bound = steps_.emplace_back(&plan.steps[i], ready.functions[i].get(), Launch(), arguments_.size(), false);
+    const auto* kernel = std::get_if<KernelStep>(bound.step);
+    if (kernel == nullptr) continue;
+    bound.launch = {.grid = blocks_to_launch(*kernel, args, target.state.context()->properties().info),
+                    .block = kernel->threads,
+                    .shared_bytes = kernel->shared_bytes,
+                    .dependent = kernel->dependent};
+    bound.is_plain = !kernel->payload && bound.launch.grid.x != 0;
+    for (const Field& field : kernel->arguments) arguments_.push_back(&field.in<char>(args));
+    for (const std::int64_t& literal : kernel->literals) arguments_.push_back(const_cast<std::int64_t*>(&literal));
+    arguments_.insert(arguments_.end(), {const_cast<void*>(peers), &message_});
+  }
+  workspace_bytes_ = lay_out_scratch(plan, args, reserved, scratch_offsets_);
+  has_extras_ = plan.generic || !plan.reporting.empty() || !plan.repeats.empty();
+  ready_ = &ready;
+}
+
+Memory BoundPlan::allocate(const RunTarget& target) const {
+  const auto bytes = static_cast<std::size_t>(workspace_bytes_);
+  const Allocator& allocator = target.state.loader().resources().options.allocator;
+  Memory workspace = allocator ? allocator(bytes, target.state.device(), target.stream)
+                               : target.state.context()->allocate_workspace(bytes, target.stream);
+  if (!workspace || reinterpret_cast<std::uintptr_t>(workspace.get()) % 16 != 0)
+    fail(ErrorKind::device, "Options::allocator gave null or misaligned memory for {} bytes of workspace", bytes);
+  for (std::size_t i = 0; i < scratch_offsets_.size(); ++i) {
+    const char* start = static_cast<char*>(workspace.get()) + scratch_offsets_[i];
+    std::memcpy(&ready_->plan.scratch[i].pointer.in<char>(args_), static_cast<const void*>(&start), sizeof(start));
+  }
+  return workspace;
+}
+
+[[gnu::hot]] inline void BoundPlan::run_steps(std::size_t begin, std::size_t end, const RunTarget& target) {
+  for (BoundStep& bound : std::span(steps_).subspan(begin, end - begin)) {
+    bound.launch.stream = target.stream;
+    if (bound.is_plain && target.is_current) [[likely]] {
+      bound.function->launch_in_current_context(bound.launch, &arguments_[bound.first_argument]);
+    } else {
+      run_special(bound, target);
+    }
+  }
+}
+
+[[gnu::hot]] void BoundPlan::run(const RunTarget& target) {
+  has_extras_ ? run_with_extras(target) : run_steps(0, steps_.size(), target);
+}
+
+[[gnu::noinline]] void BoundPlan::run_with_extras(const RunTarget& target) {
+  const Plan& plan = ready_->plan;
+  if (plan.generic) target.state.loader().resources().generic_launches.fetch_add(1, std::memory_order_relaxed);
+  for (const Reporting& each : plan.reporting)
+    Field(each.status).in<abi::StatusRef>(args_) = target.state.statuses().for_launch(target.stream, each.describe);
+  std::size_t next = 0;
+  for (const Repeat& repeat : plan.repeats) {
+    run_steps(next, repeat.steps.begin, target);
+    for (std::int64_t round = 0, rounds = repeat.rounds.in(args_); round < rounds; ++round) {
+      std::memcpy(&repeat.round.in<char>(args_), &round, sizeof(round));
+      run_steps(repeat.steps.begin, repeat.steps.end, target);
+    }
+    next = repeat.steps.end;
+  }
+  run_steps(next, steps_.size(), target);
+}
+
+[[gnu::noinline]] void BoundPlan::run_special(const BoundStep& bound, const RunTarget& target) {
+  if (bound.is_plain) return bound.function->launch(bound.launch, &arguments_[bound.first_argument]);
+  if (const auto* matmul = std::get_if<MatmulStep>(bound.step)) return run_matmul(*matmul, args_, target);
+  if (const auto& kernel = std::get<KernelStep>(*bound.step); kernel.payload) exchange(kernel, bound, target);
+}
+
+void BoundPlan::exchange(const KernelStep& step, const BoundStep& bound, const RunTarget& target) {
+  GroupRank* group = target.group;
+  if (group == nullptr) reject("this plan exchanges data, so it needs a group");
+  const std::int64_t piece = group->peers().slot_bytes / step.piece_unit * step.piece_unit;
+  if (piece == 0) {
+    reject("the group's heap is too small for this operator; make it with heap_bytes of at least {}",
+           2 * step.piece_unit * group->size());
+  }
+  // An empty payload is exchanged too: that is how the ranks learn that they disagree about it.
+  const std::int64_t total = step.payload->in(args_);
+  message_ = {.first_byte = 0, .bytes = 0, .signature = target.agreement};
+  do {
+    message_.bytes = static_cast<abi::u32>(std::min<std::int64_t>(total - message_.first_byte, piece));
+    group->exchange(*bound.function, bound.launch, &arguments_[bound.first_argument], message_, [&](int from, int to) {
+      return step.crossing(args_, from, to, message_.first_byte, message_.first_byte + message_.bytes);
+    });
+    message_.first_byte += message_.bytes;
+  } while (message_.first_byte < total);
+}
+
+}  // namespace shapejit::detail

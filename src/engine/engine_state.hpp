@@ -1,0 +1,48 @@
+// What stands behind the public Engine.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "core/grow_only_list.hpp"
+#include "device/cuda/current.hpp"
+#include "engine/group_state.hpp"
+#include "engine/context_state.hpp"
+
+namespace shapejit::detail {
+
+class EngineState {
+ public:
+  explicit EngineState(const Options& options);
+
+  [[nodiscard]] const Options& options() const { return resources_.options; }
+  [[nodiscard]] bool emulates() const { return options().device == Backend::emulator; }
+  [[nodiscard]] Device current_device() const;
+  Resources& resources() { return resources_; }
+  [[nodiscard]] std::vector<PlanRecord> plans() const;
+
+  // The state of the caller's context, if that is on `device` and has been seen. Takes no lock.
+  ContextState* current_context(Device device) {
+    if (device.kind != Device::Kind::cuda || emulates()) return nullptr;
+    const std::uint64_t id = cuda::current_context_id();
+    ContextState* current = contexts_.find([id](const ContextState& each) { return each.context_id() == id; });
+    return current != nullptr && current->device() == device ? current : nullptr;
+  }
+
+  // The state of the caller's context if that is on `device`, else of the primary one.
+  ContextState& context_state(Device device) {
+    ContextState* current = current_context(device);
+    return current != nullptr ? *current : find_or_add_context(device);
+  }
+  ContextState& context_state(const std::optional<Device>& device) { return context_state(device ? *device : current_device()); }
+
+
+ private:
+  ContextState& find_or_add_context(Device where);
+
+  Resources resources_;
+  std::mutex new_context_;
+  GrowOnlyList<ContextState> contexts_;
+};
+
+}  // namespace shapejit::detail

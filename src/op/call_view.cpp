@@ -1,0 +1,88 @@
+#include "op/call_view.hpp"
+
+#include "engine/group_state.hpp"
+#include "op/formula.hpp"
+
+namespace shapejit::detail {
+
+RankInfo rank_info_of(const Group* group) {
+  if (group == nullptr) return {};
+  const GroupRank& own = *group->state().rank;
+  return {.rank = own.rank(), .ranks = own.size(), .grouped = true, .slot_bytes = own.peers().slot_bytes};
+}
+
+std::span<const std::int64_t> CallView::rest() const {
+  const std::size_t source = declaration.signature.rest_of;
+  const Dims& sizes = tensor(source)->sizes();
+  return {sizes.begin() + std::min(declaration.arguments()[source].sizes.size(), sizes.size()), sizes.end()};
+}
+
+std::int64_t CallView::value_of(const Formula& formula) const {
+  return evaluate(formula, [this](const Formula& leaf) -> std::int64_t {
+    if (leaf.op == Formula::Op::ranks) return ranks.ranks;
+    if (leaf.op == Formula::Op::grouped) return ranks.grouped ? 1 : 0;
+    const auto index = static_cast<std::size_t>(leaf.value);
+    switch (declaration.arguments()[index].kind) {
+      case Argument::Kind::tensor: {
+        const Tensor* given = tensor(index);
+        if (given == nullptr || leaf.op == Formula::Op::scalar) return given != nullptr ? 1 : 0;
+        const std::size_t axis = leaf.axis < 0 ? given->sizes().size() + leaf.axis : leaf.axis;
+        return axis < given->sizes().size() ? given->sizes()[axis] : 0;
+      }
+      case Argument::Kind::integers: {
+        const auto& list = field<Integers>(index);
+        if (!list || leaf.op == Formula::Op::scalar) return list ? 1 : 0;
+        std::uint64_t sum = 0;
+        for (const std::int64_t value : *list) sum += static_cast<std::uint64_t>(value);
+        return static_cast<std::int64_t>(sum);
+      }
+      case Argument::Kind::flag: return field<bool>(index) ? 1 : 0;
+      case Argument::Kind::integer: return field<std::int64_t>(index);
+      default: return 0;
+    }
+  });
+}
+
+Dims CallView::sizes_of(std::size_t index) const {
+  const Argument& argument = declaration.arguments()[index];
+  std::array<std::int64_t, 2 * Dims::kMax> sizes{};
+  std::int64_t* end = sizes.data();
+  for (const Formula& size : std::span(argument.sizes).subspan(argument.has_rank_axis && ranks.grouped ? 1 : 0))
+    *end++ = value_of(size);
+  if (argument.has_rest) end = std::ranges::copy(rest(), end).out;
+  return {std::span<const std::int64_t>(sizes.data(), end)};
+}
+
+DType CallView::dtype_of(std::size_t index) const {
+  const Argument& argument = declaration.arguments()[index];
+  const Tensor* model = argument.dtype_of ? tensor(*argument.dtype_of) : nullptr;
+  return model != nullptr ? model->dtype() : argument.dtypes[0];
+}
+
+std::uint32_t CallView::agreement() const {
+  std::vector<std::int64_t> values;
+  const auto add_all = [&](std::span<const std::int64_t> list) {
+    values.push_back(std::ssize(list));
+    values.insert(values.end(), list.begin(), list.end());
+  };
+  const auto add_type = [&](const Tensor* of) { values.push_back(of != nullptr ? static_cast<int>(of->dtype()) : -1); };
+  for (const std::string& name : declaration.agreed) {
+    if (name == "...") {
+      add_all(rest());
+    } else if (const auto index = declaration.find_argument(name)) {
+      const Argument::Kind kind = declaration.arguments()[*index].kind;
+      if (kind == Argument::Kind::tensor) add_type(tensor(*index));
+      if (kind == Argument::Kind::integers) add_all(field<Integers>(*index).value_or(std::span<const std::int64_t>()));
+      values.push_back(value_of({.op = Formula::Op::scalar, .value = static_cast<std::int64_t>(*index)}));
+    } else if (const Key& key = *declaration.find_key(name); key.kind == Key::Kind::type) {
+      add_type(tensor(key.argument));
+    } else {
+      values.push_back(value_of(key.in_call));
+    }
+  }
+  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(std::int64_t));
+  // Values without the top bit are the group's own.
+  return static_cast<std::uint32_t>(hash64(declaration.name()) ^ hash64(bytes)) | 1U << 31;
+}
+
+}  // namespace shapejit::detail

@@ -1,0 +1,126 @@
+// All that is known of an operator, as data. `Declare` makes one, and everything else in this folder reads it.
+#pragma once
+
+#include <functional>
+#include <random>
+
+#include "plan/planner.hpp"
+#include "shapejit/call.hpp"
+#include "shapejit/operators.hpp"
+
+namespace shapejit::detail {
+
+class Keys;
+class Inference;
+
+// What a problem may know of its group.
+struct RankInfo {
+  int rank = 0;
+  int ranks = 1;
+  bool grouped = false;
+  std::uint32_t slot_bytes = 0;  // the most that a rank can send in one exchange
+};
+
+// Tensors in the call's workspace, for what one operator's plan hands to another's. Their addresses are not real yet.
+class Temporaries {
+ public:
+  Temporaries(std::uintptr_t base, Device device) : base_(base), device_(device) {}
+
+  Tensor make(DType dtype, const Dims& sizes);
+  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+
+ private:
+  std::uintptr_t base_;
+  Device device_;
+  std::int64_t bytes_ = 0;
+};
+
+// A KEY=VALUE of the operator's shapes.
+struct Key {
+  enum class Kind : std::uint8_t { size, type, scalar, other };
+
+  std::string name;
+  Kind kind = Kind::other;  // an `other` is read by the operator's own functions
+  bool required = false;
+  std::string fallback{};  // its default, which may name other keys
+  std::string choices{};   // for the help
+
+  std::vector<DType> dtypes{};
+  bool may_be_none = false;  // its tensor is then absent
+
+  std::size_t argument = 0;  // a scalar's, or the first tensor of a type
+  Formula in_call{};         // a size's value
+};
+
+// What an argument has besides its public part.
+struct Slot {
+  std::size_t offset, bytes;              // in the operator's struct
+  std::vector<std::string> axis_names{};  // as written: "K", "R*H", "..."
+
+  // In terms of the keys.
+  std::vector<Formula> axes{};
+  std::string type{};      // the key of its type in a shape, if that is not the first of its dtypes
+  std::string presence{};  // the key that leaves it out by being false, 0 or none
+  Formula value{};         // a scalar's
+
+  bool implies_type = false;  // an array that is given for it sets its type's key
+  void (*parse)(std::string_view word, void* field) = nullptr;
+};
+
+// An exception to the rule that what is written overlaps nothing else.
+struct Aliasing {
+  std::size_t written, other;
+  std::function<bool(const void* call, const RankInfo& ranks)> in_place{};  // without it, any overlap will do
+  std::string advice{};
+};
+
+// The little of an argument that a warm call reads, side by side with the others.
+struct Probe {
+  enum class Kind : std::uint8_t { tensor, optional_tensor, bytes, list };
+
+  std::uint16_t offset;
+  std::uint8_t bytes;
+  Kind kind;
+};
+
+struct Declaration {
+  Planner planner;
+  Signature signature{};
+  std::vector<Slot> slots{};  // by argument
+  std::size_t struct_bytes = 0, group_offset = 0;
+  std::vector<Probe> probes{};                                       // by argument
+  std::vector<std::pair<std::uint8_t, std::uint8_t>> may_collide{};  // each written tensor, with each other one
+  std::vector<Key> keys{};
+  std::string help{};
+  std::vector<std::string> rest_keys{};  // the axes that "..." has in a shape
+  std::string sequence{}, zigzag{};      // the keys of an axis that ranks may split in zigzag, and of whether they do
+  std::vector<Aliasing> aliasings{};
+  std::vector<std::string> agreed{};  // keys, arguments and "..."
+
+  // Fills in the LaunchArgs, which start as zeros, and the problem.
+  std::function<void(const void* call, const RankInfo& ranks, void* args, Temporaries&, std::string& problem)>
+      prepare{};
+  std::size_t args_bytes = 0;
+
+  std::function<Verdict(const Keys& keys, const Arrays& inputs, const Arrays& results)> reference{};
+
+  // What the data cannot say. Each may be empty; `Declare` describes them.
+  std::function<void(const void* call, const RankInfo& ranks)> check{};
+  std::function<void(Keys& keys)> derive_keys{};
+  std::function<void(const Keys& keys, void* call)> from_keys{};
+  std::function<void(const void* call, const RankInfo& ranks, Shape& shape)> to_keys{};
+  std::function<void(Inference& inference)> infer_keys{};
+  std::function<void(const Keys& keys, Arrays& inputs, std::mt19937_64& random)> make_inputs{};
+
+  Operator op{};
+
+  [[nodiscard]] const std::string& name() const { return planner.name; }
+  [[nodiscard]] const std::vector<Argument>& arguments() const { return signature.arguments; }
+
+  // In any letter case.
+  [[nodiscard]] const Key* find_key(std::string_view key) const;
+  [[nodiscard]] std::optional<std::size_t> find_argument(std::string_view argument) const;
+  [[nodiscard]] const Aliasing* find_aliasing(std::size_t a, std::size_t b) const;
+};
+
+}  // namespace shapejit::detail

@@ -1,0 +1,39 @@
+#include "op/registry.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace shapejit {
+namespace {
+
+// By name. Never destroyed, since the host's static objects may still make calls.
+std::vector<const Operator*>& registered() {
+  static auto* const all = new std::vector<const Operator*>;
+  return *all;
+}
+
+}  // namespace
+
+const detail::Declaration& detail::add_to_registry(const Declaration& declaration) {
+  const auto at = std::ranges::lower_bound(registered(), declaration.op.name, {}, &Operator::name);
+  if (at != registered().end() && (*at)->name == declaration.name()) reject("{} is declared twice", declaration.name());
+  registered().insert(at, &declaration.op);
+  return declaration;
+}
+
+std::span<const Operator* const> operators() { return registered(); }
+
+const Operator& find_operator(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Operator* candidate : operators()) {
+    if (candidate->name == detail::lowercase(name)) return *candidate;
+    names.emplace_back(candidate->name);
+  }
+  detail::reject("there is no operator '{}' (did you mean {}?); choose from {}", name, detail::nearest(name, names),
+                 detail::join(names, ", "));
+}
+
+std::string arch_name(std::string_view arch) { return detail::parse_arch(arch).name(); }
+
+}  // namespace shapejit

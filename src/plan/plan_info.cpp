@@ -1,0 +1,70 @@
+#include "plan/plan_info.hpp"
+
+#include <algorithm>
+
+#include "common/abi.cuh"
+#include "core/text.hpp"
+#include "jit/specialise.hpp"
+
+namespace shapejit::detail {
+namespace {
+
+std::string summary_of(const KernelStep& step, const void* args) {
+  std::vector<std::string> constants;
+  constants.reserve(step.spec.constants.size());
+  for (const Constant& constant : step.spec.constants) {
+    const bool dynamic = constant.value.index() == Constant::Value(abi::kDynamic).index() &&
+                         std::get<abi::i64>(constant.value) == abi::kDynamic;
+    constants.push_back(text("{}={}", constant.name, dynamic ? "dynamic" : describe(constant.value)));
+  }
+  return text("{}: {}{} of {}, {} shared; {}", step.spec.name,
+              step.payload                          ? "exchanges, on at most "
+              : step.blocks_per_multiprocessor != 0 ? "at most "
+                                                    : "",
+              counted(step.blocks.in(args), "block"), counted(step.threads, "thread"),
+              counted(step.shared_bytes, "byte"), join(constants, " "));
+}
+
+std::int64_t bytes_sent(const Plan& plan, const void* args, int from, int ranks) {
+  std::int64_t bytes = 0;
+  for (const Step& step : plan.steps) {
+    const auto* kernel = std::get_if<KernelStep>(&step);
+    if (kernel == nullptr || !kernel->payload) continue;
+    for (int to = 0; to < ranks; ++to)
+      bytes += to == from ? 0 : kernel->crossing(args, from, to, 0, kernel->payload->in(args));
+  }
+  return bytes;
+}
+
+PlanInfo info_of(const Plan& plan, const void* args, std::int64_t reserved, int ranks) {
+  std::vector<std::int64_t> offsets;
+  PlanInfo info{
+      .name = plan.name, .steps = {}, .workspace_bytes = lay_out_scratch(plan, args, reserved, offsets), .generic = plan.generic};
+  for (const Step& step : plan.steps) {
+    if (const auto* kernel = std::get_if<KernelStep>(&step)) {
+      info.steps.push_back({.summary = summary_of(*kernel, args), .kernel = kernel->spec});
+    } else {
+      info.steps.push_back(
+          {.summary = text("cuBLASLt: a product in {}", to_string(std::get<MatmulStep>(step).dtype)), .kernel = {}});
+    }
+  }
+  for (int rank = 0; rank < ranks; ++rank)
+    info.bytes_to_peers = std::max(info.bytes_to_peers, bytes_sent(plan, args, rank, ranks));
+  for (const Repeat& repeat : plan.repeats) {
+    const std::int64_t rounds = repeat.rounds.in(args);
+    for (std::size_t i = repeat.steps.begin; rounds != 1 && i < repeat.steps.end; ++i)
+      info.steps[i].summary += text("; {} rounds", rounds);
+  }
+  return info;
+}
+
+}  // namespace
+
+std::vector<PlanInfo> describe(const std::vector<Plan>& plans, const void* args, std::int64_t reserved, int ranks) {
+  std::vector<PlanInfo> infos;
+  infos.reserve(plans.size());
+  for (const Plan& plan : plans) infos.push_back(info_of(plan, args, reserved, ranks));
+  return infos;
+}
+
+}  // namespace shapejit::detail

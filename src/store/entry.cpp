@@ -1,0 +1,79 @@
+#include "store/entry.hpp"
+
+#include "core/hash.hpp"
+#include "core/json.hpp"
+#include "core/text.hpp"
+
+namespace shapejit::detail {
+namespace {
+
+constexpr int kFormatVersion = 1;
+
+std::string first_line(std::string_view rest) { return text("shapejit-kernel {} {}\n", kFormatVersion, digest(rest)); }
+
+// A Json object or array allocates as it is destroyed, which would end a process that is out of memory. So the fields
+// are written one by one, and read as events.
+struct EntryFields final : Json::json_sax_t {
+  bool key(std::string& name) override {
+    last = name;
+    return true;
+  }
+  bool string(std::string& value) override {
+    words[last] = value;
+    return true;
+  }
+  bool start_array(std::size_t /*size*/) override {
+    if (last == "parameters") parameters.emplace();
+    return true;
+  }
+  bool number_unsigned(std::uint64_t value) override {
+    if (last == "parameters" && parameters) parameters->push_back(static_cast<std::uint32_t>(value));
+    return true;
+  }
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(std::int64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*spelling*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool start_object(std::size_t /*size*/) override { return true; }
+  bool end_object() override { return true; }
+  bool end_array() override { return true; }
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const Json::exception& /*error*/) override {
+    return false;
+  }
+
+  std::string last;
+  std::map<std::string, std::string> words;
+  std::optional<std::vector<std::uint32_t>> parameters;
+};
+
+}  // namespace
+
+std::filesystem::path EntryName::path() const { return std::filesystem::path(arch) / text("{}-{}.kernel", label, key); }
+
+std::string encode_entry(const std::string& key, const Binary& binary) {
+  std::string parameters;
+  for (const std::uint32_t code : binary.parameters) parameters += text("{}{}", parameters.empty() ? "" : ",", code);
+  const std::string rest = text(R"({{"key":{},"name":{},"symbol":{},"compiler":{},"parameters":[{}]}})", one_line(key),
+                                one_line(binary.name), one_line(binary.symbol), one_line(binary.compiler), parameters) +
+                           '\n' + binary.image;
+  return first_line(rest) + rest;
+}
+
+std::optional<Binary> decode_entry(const std::string& key, std::string_view bytes) {
+  const std::string_view rest = bytes.substr(bytes.find('\n') + 1);
+  const auto fields_end = rest.find('\n');
+  if (fields_end == std::string_view::npos || !bytes.starts_with(first_line(rest))) return std::nullopt;
+  EntryFields fields;
+  if (!Json::sax_parse(rest.substr(0, fields_end), &fields) || !fields.parameters) return std::nullopt;
+  auto& words = fields.words;
+  if (words["key"] != key || !words.contains("name") || !words.contains("symbol") || !words.contains("compiler"))
+    return std::nullopt;
+  return Binary{.name = words["name"],
+                .symbol = words["symbol"],
+                .compiler = words["compiler"],
+                .parameters = *fields.parameters,
+                .image = std::string(rest.substr(fields_end + 1))};
+}
+
+}  // namespace shapejit::detail
