@@ -98,13 +98,12 @@ def test_a_missed_limit_keeps_the_figures_of_the_speed_program_and_a_wrong_resul
     text = """\
     120.00 ms  first call, compiled: R=4 B=12
       0.60 ms  first call, from disk: R=4 B=12
-      2.00 us  bare driver launch
-      3.00 us  warm gather_linear call
 launch.cpp:108: Failure
 Expected: (median(ours)) <= (1.1 * median(bare)), actual: 3 vs 2.2
       4.00 us  bare barrier, 4 ranks as streams
       5.00 us  gather_linear, 4 ranks as streams
 """
+    text += "".join(f"2.00 us  bare launches of {op}\n3.00 us  warm call of {op}\n" for op in launch.SMALL_CALLS)
     row = launch.row_of(speed_program.Printed(text))
     assert (row["warm_us"], row["disk_ms"], "missed" in row) == ({"driver": 2, "shapejit": 3}, [0.6], True)
     assert "failure" not in row

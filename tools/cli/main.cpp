@@ -12,7 +12,8 @@ std::string operator_help() {
   std::string help = "Operators and their keys:";
   for (const Operator* op : operators()) help.append("\n  ").append(op->name).append(" ").append(op->keys);
   return help +
-         "\nAny operator also takes [heap_bytes=], and for a tensor NAME [NAME.strides=] [NAME.offset=] [NAME.base=]";
+         "\nAny operator also takes [heap_bytes=], and for a tensor NAME [NAME.strides=] [NAME.offset=] [NAME.base=] "
+         "[NAME.dtype=]";
 }
 
 void add_common(CLI::App& command, Request& request) {

@@ -71,7 +71,8 @@ def operator(prefix: str, heading: str, cards: list[Card]) -> str:
     reasons = {name: reason for row in rows.values() for name, reason in row.get("absent", {}).items()}
     for name, reason in reasons.items():
         missing = "Some forms of " if name in names else ""
-        text += f"\n\n{missing}{LABELS[name]} did not run there: `{reason}`."
+        why = "was not installed there" if reason.startswith("ModuleNotFound") else f"did not run there: `{reason}`"
+        text += f"\n\n{missing}{LABELS[name]} {why}."
     return text
 
 
@@ -154,18 +155,18 @@ def calls(cards: list[Card]) -> str:
     def between(values: Iterable[float]) -> str:
         return f"{span([figure(value) for value in sorted(values)])} ms"
 
-    def beside(us: dict[str, float], name: str, label: str) -> str:
-        return f"{figure(us['shapejit'])} µs, against {figure(us[name])} for {label}"
-
-    lines = []
     card, rows = latest(cards, "launch")
-    for row in rows.values():
-        lines.append(["A warm C++ call", card, beside(row["warm_us"], "driver", "a bare driver launch of its kernel")])
-        lines.append(["A small shape's first C++ call, compiled", card, between(row["compiled_ms"])])
-        lines.append(["Its first call from the cache", card, between(row["disk_ms"])])
-    card, rows = latest(cards, "host")
-    lines += [["An eager Python call", card, beside(row["us"], "torch", "PyTorch")] for row in rows.values()]
-    return table(["gather_linear", "Card", "Time"], lines, 3) if lines else NOT_MEASURED
+    if "calls" not in rows:
+        return NOT_MEASURED
+    row, eager = rows["calls"], latest(cards, "host")[1]
+    lines = [
+        [op, *map(figure, (us["driver"], us["shapejit"])), times(us["shapejit"] / us["driver"])]
+        + [figure(eager.get(op, {}).get("us", {}).get(name)) for name in ("shapejit", "torch")]
+        for op, us in row.get("operators_us", {}).items()
+    ]
+    header = [f"Microseconds with the {card}", "Bare launches", "C++ call", "Ratio", "Python call", "PyTorch"]
+    first = f"compiles in {between(row['compiled_ms'])}, and loads from the cache in {between(row['disk_ms'])}"
+    return f"{table(header, lines)}\n\nIn a first C++ call, a small shape of gather_linear {first}."
 
 
 def stalls(cards: list[Card]) -> str:

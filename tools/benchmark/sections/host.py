@@ -1,23 +1,36 @@
-"""The host's time for an eager Python call, beside PyTorch's."""
+"""The host's time for an eager Python call of each operator, and for gather_linear also PyTorch's."""
 
+from collections.abc import Callable
 from functools import partial
 
-from benchmark import oracles
+import shapejit
+from benchmark import inputs
 from benchmark.results import Row
 from benchmark.sections import Job, Request
-from benchmark.timing import host_time
-from benchmark.workloads import WORKLOADS, Workload
+from benchmark.timing import Arguments, host_time
+from benchmark.workloads import BF16, F32, WORKLOADS
+
+SIDE = 32
+
+# So small that the GPU keeps up with the host.
+SMALL_CALLS: dict[str, Callable[[], Arguments]] = {
+    "gather_linear": WORKLOADS["linear/tiny"].make,
+    "rope_index": lambda: inputs.prompts(2, 64, [(1, 4, 4)], []),
+    "gather_masks": lambda: (inputs.two_stacks(4, 4, F32, SIDE)[0], None, None),
+    "suppress_masks": lambda: inputs.discs(4, SIDE),
+    "mask_iou": lambda: inputs.two_stacks(4, 4, F32, SIDE),
+    "hyena_conv": lambda: inputs.hyena(1, 64, 256, 64, 7, BF16),
+}
 
 
 def prepare(request: Request) -> dict[str, Job]:
-    return {name: partial(measure, WORKLOADS[name]) for name in ["linear/tiny"] if request.wants(name)}
+    return {op: partial(measure, op) for op in SMALL_CALLS if request.wants(op)}
 
 
-def measure(work: Workload) -> Row:
-    arguments = work.make()
-    oracles.verify(work.ours(*arguments), work.expected(arguments), work.tolerance)
-    times = {
-        "torch": min(host_time(form, arguments) for form in work.baselines),
-        "shapejit": host_time(work.ours, arguments),
-    }
-    return {"title": f"{work.op} {work.title}", "us": times}
+def measure(op: str) -> Row:
+    arguments = SMALL_CALLS[op]()
+    call = partial(shapejit.rope_index, check=False) if op == "rope_index" else getattr(shapejit, op)
+    times = {"shapejit": host_time(call, arguments)}
+    if op == "gather_linear":
+        times["torch"] = min(host_time(form, arguments) for form in WORKLOADS["linear/tiny"].baselines)
+    return {"title": op, "us": times}

@@ -4,6 +4,7 @@ from benchmark import speed_program
 from benchmark.places import program
 from benchmark.results import Row
 from benchmark.sections import Job, Request
+from benchmark.sections.host import SMALL_CALLS
 
 
 def prepare(request: Request) -> dict[str, Job]:
@@ -14,9 +15,13 @@ def prepare(request: Request) -> dict[str, Job]:
 
 
 def row_of(printed: speed_program.Printed) -> Row:
+    def warm(op: str) -> dict[str, float]:
+        return {"driver": printed.one(f"^bare launches of {op}$"), "shapejit": printed.one(f"^warm call of {op}$")}
+
     return {
         "compiled_ms": printed.all("^first call, compiled"),
         "disk_ms": printed.all("^first call, from disk"),
-        "warm_us": {"driver": printed.one("^bare driver launch"), "shapejit": printed.one("^warm gather_linear")},
+        "warm_us": warm("gather_linear"),
+        "operators_us": {op: warm(op) for op in SMALL_CALLS},
         "ranks_us": {"reference": printed.one("^bare barrier"), "ranks": printed.one("^gather_linear, 4 ranks")},
     } | printed.verdict()
