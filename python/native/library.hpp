@@ -70,6 +70,10 @@ class Library {
 
 const Library& torch_library();
 
+// Whether a dispatch mode or autograd may need to hear of a call. `differentiable` holds indices of `values`. PyTorch
+// must be imported. Every eager call asks, and Python would take several times as long over it.
+bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::handle out);
+
 // Each throws while that tracer of PyTorch's records this thread: it would see the outputs made, but no kernel. Only
 // what has no custom op needs the second. Neither tracer is active inside a custom op.
 void refuse_jit_trace(const char* op);

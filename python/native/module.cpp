@@ -48,6 +48,7 @@ void define(nb::module_& module) {
   define_group(module);
   define_operators(module);
   define_templates(module);
+  module.def("is_observed", &is_observed, nb::arg(), nb::arg(), nb::arg().none());
   module.def("refuse_jit_trace", &refuse_jit_trace);
   module.def("check", &check);
   module.def("stats", &stats);

@@ -45,7 +45,7 @@ class BoundOperator {
 
   // `values` are the inputs, and then a flag for each output that is made only if asked for. `out`, unless it is None,
   // is the first output. Returns the one output, or a tuple with None for those that were not made.
-  nb::object call(const nb::tuple& values, Group* group, nb::handle out) const {
+  [[gnu::hot]] nb::object call(const nb::tuple& values, Group* group, nb::handle out) const {
     Operands operands(name_.c_str());
     Call call(op_, group);
     Kept kept;

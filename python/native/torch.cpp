@@ -16,7 +16,7 @@ struct TorchApi {
   const DLPackExchangeAPI* table = nullptr;  // null if this PyTorch is too old
   // What torch.compile's code allocates with. It skips the dispatcher, and takes 1.5 us where new_empty takes 3.7.
   nb::handle empty_strided_cuda{};
-  nb::handle is_jit_tracing{}, dispatch_modes{};
+  nb::handle is_jit_tracing{}, dispatch_modes{}, is_grad_enabled{}, forward_ad{};
   std::array<nb::handle, kElementTypes.size()> dtypes{};
 };
 
@@ -43,7 +43,9 @@ const DLPackExchangeAPI* find_exchange_table(nb::handle type) {
                  .table = find_exchange_table(type),
                  .empty_strided_cuda = find_private(module, {"_C", "_dynamo", "guards", "_empty_strided_cuda"}),
                  .is_jit_tracing = find_private(module, {"_C", "_is_tracing"}),
-                 .dispatch_modes = find_private(module, {"_C", "_len_torch_dispatch_stack"})};
+                 .dispatch_modes = find_private(module, {"_C", "_len_torch_dispatch_stack"}),
+                 .is_grad_enabled = find_private(module, {"is_grad_enabled"}),
+                 .forward_ad = find_private(module, {"autograd", "forward_ad"})};
   for (std::size_t i = 0; i < found.dtypes.size(); ++i)
     found.dtypes[i] = nb::getattr(module, kElementTypes[i].numpy_name).release();
   found.tensor_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
@@ -153,6 +155,19 @@ const Torch kTorch;
 }  // namespace
 
 const Library& torch_library() { return kTorch; }
+
+bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::handle out) {
+  static const nb::handle level = PyUnicode_InternFromString("_current_level");
+  static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
+  const TorchApi& api = torch_api();
+  if (says_yes(api.dispatch_modes) || PyLong_AsLong(nb::getattr(api.forward_ad, level).ptr()) >= 0) return true;
+  const auto is_tracked = [](nb::handle value) {
+    return kTorch.owns(value) && nb::getattr(value, requires_grad).is(nb::handle(Py_True));
+  };
+  bool tracked = is_tracked(out);
+  for (const nb::handle index : differentiable) tracked = tracked || is_tracked(values[PyLong_AsLong(index.ptr())]);
+  return tracked && says_yes(api.is_grad_enabled);
+}
 
 void refuse_jit_trace(const char* op) {
   if (!says_yes(torch_api().is_jit_tracing)) return;

@@ -9,6 +9,7 @@ from typing import Any
 
 from shapejit import _native, _torch
 from shapejit._group import native_group
+from shapejit._native import is_observed
 from shapejit._signature import Argument
 
 Values = tuple[Any, ...]
@@ -55,20 +56,22 @@ class Operator:
         self.stepwise = stepwise or not any(each.may_be_floating for each in self.outputs)
         floating = tuple(index for index, each in enumerate(self.inputs) if each.may_be_floating)
         self.differentiable = () if self.stepwise else floating
-        self._call = self.native.call
+        self._call, self._is_direct = self.native.call, not self.converters and not self.updated
         OPERATORS.append(self)
 
     def call(self, values: Values, group: Any = None, out: Any = None) -> Any:
         """The one output, or a tuple of them with None for those that are absent."""
-        unobserved = "torch" not in modules or _torch.modes.unobserved(values, self.differentiable, out)
-        if unobserved and group is None and out is None and not self.converters and not self.updated:
+        observed = "torch" in modules and (
+            _torch.modes.is_dynamo_compiling() or is_observed(values, self.differentiable, out)
+        )
+        if not observed and group is None and out is None and self._is_direct:
             return self._call(values, None, None)
-        if not unobserved and _torch.modes.is_traced(values[0]):
+        if observed and _torch.modes.is_traced(values[0]):
             return _torch.traced.call(self, values, group, out)
         native = None if group is None else native_group(group, values[0])
         try:
             values = self.converted(values) if self.converters else values
-            recorded = not unobserved and _torch.gradients.must_record(self, values, out)
+            recorded = observed and _torch.gradients.must_record(self, values, out)
         except BaseException:
             if native is not None:
                 native.refuse()

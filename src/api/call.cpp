@@ -8,7 +8,7 @@ namespace shapejit {
 
 using Kind = Argument::Kind;
 
-Call::Call(const Operator& op, Group* group) : declaration_(op.declaration), missing_(0) {
+[[gnu::hot]] Call::Call(const Operator& op, Group* group) : declaration_(op.declaration), missing_(0) {
   const detail::Declaration& declaration = *declaration_;
   for (std::size_t i = 0; i < declaration.probes.size(); ++i) {
     void* at = &fields_[declaration.probes[i].offset];
@@ -25,7 +25,7 @@ Call::Call(const Operator& op, Group* group) : declaration_(op.declaration), mis
   }
 }
 
-void* Call::field(std::size_t index, Kind kind) {
+[[gnu::hot]] void* Call::field(std::size_t index, Kind kind) {
   const std::vector<Argument>& arguments = declaration_->arguments();
   if (index >= arguments.size() || arguments[index].kind != kind)
     detail::reject("{}: it has no argument {} of this kind; see its signature", declaration_->name(), index);
@@ -33,7 +33,7 @@ void* Call::field(std::size_t index, Kind kind) {
   return &fields_[declaration_->probes[index].offset];
 }
 
-void Call::set_tensor(std::size_t index, const Tensor& tensor) {
+[[gnu::hot]] void Call::set_tensor(std::size_t index, const Tensor& tensor) {
   void* at = field(index, Kind::tensor);
   if (declaration_->arguments()[index].optional) {
     new (at) std::optional<Tensor>(tensor);
@@ -43,7 +43,9 @@ void Call::set_tensor(std::size_t index, const Tensor& tensor) {
 }
 
 void Call::set_integer(std::size_t index, std::int64_t value) { new (field(index, Kind::integer)) std::int64_t(value); }
-void Call::set_real(std::size_t index, double value) { new (field(index, Kind::real)) float(static_cast<float>(value)); }
+void Call::set_real(std::size_t index, double value) {
+  new (field(index, Kind::real)) float(static_cast<float>(value));
+}
 void Call::set_flag(std::size_t index, bool value) { new (field(index, Kind::flag)) bool(value); }
 
 void Call::set_word(std::size_t index, std::string_view word) {
@@ -55,7 +57,7 @@ void Call::set_integers(std::size_t index, std::span<const std::int64_t> values)
   new (field(index, Kind::integers)) detail::Integers(values);
 }
 
-void Call::check_complete(bool with_outputs) const {
+[[gnu::hot]] void Call::check_complete(bool with_outputs) const {
   for (std::uint32_t rest = missing_; rest != 0; rest &= rest - 1) {
     const Argument& argument = declaration_->arguments()[std::countr_zero(rest)];
     if (with_outputs || argument.role != Argument::Role::output)
@@ -63,7 +65,7 @@ void Call::check_complete(bool with_outputs) const {
   }
 }
 
-TensorSpec Call::output(std::size_t index) const {
+[[gnu::hot]] TensorSpec Call::output(std::size_t index) const {
   check_complete(false);
   if (index >= declaration_->slots.size() || declaration_->arguments()[index].role != Argument::Role::output)
     detail::reject("{}: argument {} is no output", declaration_->name(), index);
@@ -76,8 +78,9 @@ void Call::check_inputs() const {
   detail::check_inputs(detail::view_of(*declaration_, fields()));
 }
 
-void Call::queue(Engine& engine, Stream stream) const {
-  if (Group* group = detail::group_in(*declaration_, fields()); missing_ != 0 && group != nullptr) group->refuse(stream);
+[[gnu::hot]] void Call::queue(Engine& engine, Stream stream) const {
+  if (Group* group = detail::group_in(*declaration_, fields()); missing_ != 0 && group != nullptr)
+    group->refuse(stream);
   check_complete(true);
   detail::queue(*declaration_, engine, fields(), stream);
 }

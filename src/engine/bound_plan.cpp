@@ -1,7 +1,8 @@
 #include "engine/bound_plan.hpp"
 
-#include "core/error.hpp"
 #include <cstring>
+
+#include "core/error.hpp"
 
 // The driver's launch empties the instruction caches, so what a warm call costs is mostly the code that it has to fetch
 // again. Hence its functions are marked hot, which puts them side by side, and the rarer steps are not inlined.
@@ -49,7 +50,8 @@ void BoundPlan::bind(const ReadyPlan& ready, void* args, std::int64_t reserved, 
   steps_.clear();
   arguments_.clear();
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
-    BoundStep& bound = steps_.emplace_back(&plan.steps[i], ready.functions[i].get(), Launch(), arguments_.size(), false);
+    BoundStep& bound =
+        steps_.emplace_back(&plan.steps[i], ready.functions[i].get(), Launch(), arguments_.size(), false);
     const auto* kernel = std::get_if<KernelStep>(bound.step);
     if (kernel == nullptr) continue;
     bound.launch = {.grid = blocks_to_launch(*kernel, args, target.state.context()->properties().info),
@@ -95,7 +97,7 @@ Memory BoundPlan::allocate(const RunTarget& target) const {
   has_extras_ ? run_with_extras(target) : run_steps(0, steps_.size(), target);
 }
 
-[[gnu::noinline]] void BoundPlan::run_with_extras(const RunTarget& target) {
+[[gnu::hot, gnu::noinline]] void BoundPlan::run_with_extras(const RunTarget& target) {
   const Plan& plan = ready_->plan;
   if (plan.generic) target.state.loader().resources().generic_launches.fetch_add(1, std::memory_order_relaxed);
   for (const Reporting& each : plan.reporting)

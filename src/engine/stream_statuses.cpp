@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "core/serial.hpp"
 #include "shapejit/error.hpp"
 
 namespace shapejit::detail {
@@ -47,7 +48,7 @@ void StreamStatuses::reserve() {
   used_ = 0;
 }
 
-StreamStatuses::Entry& StreamStatuses::entry_for(Stream stream, bool captured) {
+[[gnu::noinline]] StreamStatuses::Entry& StreamStatuses::entry_for(Stream stream, bool captured) {
   Entry* entry = entries_.find([&](const Entry& each) {
     return each.stream == stream && each.captured == captured && is_this_thread(each.thread);
   });
@@ -68,13 +69,21 @@ StreamStatuses::Entry& StreamStatuses::entry_for(Stream stream, bool captured) {
   return *entry;
 }
 
-abi::StatusRef StreamStatuses::for_launch(Stream stream, DescribeFault describe) {
+[[gnu::hot]] abi::StatusRef StreamStatuses::for_launch(Stream stream, DescribeFault describe) {
+  static constinit thread_local std::uint64_t thread = 0;
+  if (thread == 0) thread = next_serial();
   const bool captured = context_.capturing(stream);
-  const std::lock_guard lock(mutex_);
-  Entry& entry = entry_for(stream, captured);
-  entry.awaited = false;
-  entry.taken.clear();
-  return {.status = entry.status.get(), .reporter = std::bit_cast<abi::u64>(describe)};
+  Entry* entry = entries_.find([&](const Entry& each) {
+    return each.open_to.load(std::memory_order_relaxed) == thread && each.stream == stream && each.captured == captured;
+  });
+  if (entry == nullptr) {
+    const std::lock_guard lock(mutex_);
+    entry = &entry_for(stream, captured);
+    entry->awaited = false;
+    entry->taken.clear();
+    entry->open_to = thread;
+  }
+  return {.status = entry->status.get(), .reporter = std::bit_cast<abi::u64>(describe)};
 }
 
 void StreamStatuses::throw_own(Stream stream, bool waited) {
@@ -86,6 +95,7 @@ void StreamStatuses::throw_own(Stream stream, bool waited) {
     if (waited) {
       if (!entry.taken.empty()) fault = std::exchange(entry.taken, {});
       entry.awaited = true;
+      entry.open_to = 0;
     }
     if (!fault.empty()) throw Error(ErrorKind::argument, fault);
     return false;
@@ -105,6 +115,7 @@ void StreamStatuses::check_all(Stream stream) {
     const std::string fault = take_fault(*entry.status);
     if (fault.empty()) return false;
     if (!entry.captured) entry.taken = fault;
+    entry.open_to = 0;
     throw Error(ErrorKind::argument, fault);
   });
 }

@@ -45,6 +45,8 @@ class StreamStatuses {
 
     std::shared_ptr<abi::Status> status;
 
+    std::atomic<std::uint64_t> open_to = 0;  // the thread whose next launch would change nothing below
+
     // Under the mutex.
     std::weak_ptr<const void> thread;
     Stream stream = nullptr;

@@ -5,7 +5,7 @@
 
 namespace shapejit::detail {
 
-RankInfo rank_info_of(const Group* group) {
+[[gnu::hot]] RankInfo rank_info_of(const Group* group) {
   if (group == nullptr) return {};
   const GroupRank& own = *group->state().rank;
   return {.rank = own.rank(), .ranks = own.size(), .grouped = true, .slot_bytes = own.peers().slot_bytes};
@@ -17,7 +17,7 @@ std::span<const std::int64_t> CallView::rest() const {
   return {sizes.begin() + std::min(declaration.arguments()[source].sizes.size(), sizes.size()), sizes.end()};
 }
 
-std::int64_t CallView::value_of(const Formula& formula) const {
+[[gnu::hot]] std::int64_t CallView::value_of(const Formula& formula) const {
   return evaluate(formula, [this](const Formula& leaf) -> std::int64_t {
     if (leaf.op == Formula::Op::ranks) return ranks.ranks;
     if (leaf.op == Formula::Op::grouped) return ranks.grouped ? 1 : 0;
@@ -43,7 +43,7 @@ std::int64_t CallView::value_of(const Formula& formula) const {
   });
 }
 
-Dims CallView::sizes_of(std::size_t index) const {
+[[gnu::hot]] Dims CallView::sizes_of(std::size_t index) const {
   const Argument& argument = declaration.arguments()[index];
   std::array<std::int64_t, 2 * Dims::kMax> sizes{};
   std::int64_t* end = sizes.data();
@@ -53,7 +53,7 @@ Dims CallView::sizes_of(std::size_t index) const {
   return {std::span<const std::int64_t>(sizes.data(), end)};
 }
 
-DType CallView::dtype_of(std::size_t index) const {
+[[gnu::hot]] DType CallView::dtype_of(std::size_t index) const {
   const Argument& argument = declaration.arguments()[index];
   const Tensor* model = argument.dtype_of ? tensor(*argument.dtype_of) : nullptr;
   return model != nullptr ? model->dtype() : argument.dtypes[0];

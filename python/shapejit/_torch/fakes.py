@@ -63,5 +63,5 @@ def _combined(kind: str, a: Any, b: Any) -> Any:
     if kind == "divide" or kind == "cdiv":
         return 0 if guard_or_false(b < 1) else (a if kind == "divide" else a + b - 1) // b
     if kind == "min" or kind == "max":
-        return torch.sym_min(a, b) if kind == "min" else torch.sym_max(a, b)  # type: ignore[no-untyped-call]
+        return torch.sym_min(a, b) if kind == "min" else torch.sym_max(a, b)
     return a + b if kind == "add" else a - b if kind == "subtract" else a * b

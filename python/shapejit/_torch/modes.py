@@ -1,14 +1,11 @@
 """What PyTorch is doing with the running code. Every eager call asks, so the names are bound here, once."""
 
-from typing import Any
-
 from torch import Tensor as Tensor
-from torch import is_grad_enabled
 from torch._C import _are_functorch_transforms_active as is_transforming
 from torch._C import _len_torch_dispatch_stack as dispatch_modes
 from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_dynamo_compiling as is_dynamo_compiling
 
 
 def tracing() -> bool:
@@ -37,21 +34,3 @@ def has_transformed(values: tuple[object, ...]) -> bool:
 def is_traced(first: object) -> bool:
     """Whether a call with this first argument must go through the custom ops, for a tracer to see it."""
     return isinstance(first, Tensor) and tracing()
-
-
-def unobserved(values: tuple[Any, ...], differentiable: tuple[int, ...], out: Any) -> bool:
-    """True only if neither a tracer nor autograd needs to hear of a call.
-
-    It repeats the other tests without calling them, since a whole call takes a few microseconds.
-    """
-    if is_dynamo_compiling() or dispatch_modes() or forward_ad._current_level >= 0:
-        return False
-    if not is_grad_enabled():
-        return True
-    try:
-        for index in differentiable:
-            if (value := values[index]) is not None and value.requires_grad:
-                return False
-        return out is None or not out.requires_grad
-    except AttributeError:
-        return False

@@ -132,7 +132,7 @@ class CudaContext final : public Context {
     });
   }
 
-  bool capturing(Stream stream) override {
+  [[gnu::hot]] bool capturing(Stream stream) override {
     const ScopedContext entered(context_);
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     check(api_.cuStreamIsCapturing(stream, &status), "query the stream");
