@@ -60,7 +60,8 @@ target_precompile_headers(shapejit_objects PRIVATE <algorithm> <chrono> <filesys
 target_link_libraries(shapejit_objects PUBLIC Boost::context Threads::Threads ${CMAKE_DL_LIBS}
                       PRIVATE nlohmann_json::nlohmann_json shapejit_warnings)
 shapejit_unity(shapejit_objects "src/core src/device src/jit src/peer" "src/op src/ops src/plan")
-shapejit_sanitize_scheduler(src/device/emulator/fiber.cpp src/device/emulator/multiprocessor.cpp)
+shapejit_sanitize_scheduler(src/device/emulator/barriers.cpp src/device/emulator/fiber.cpp
+                            src/device/emulator/multiprocessor.cpp)
 
 add_library(shapejit SHARED)
 add_library(shapejit::shapejit ALIAS shapejit)

@@ -1,127 +1,159 @@
 // Builds a template as a shared object for the emulator.
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
-#include <regex>
-#include <thread>
 
-#include "core/build.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "jit/compilers.hpp"
+#include "jit/emulated/process.hpp"
+#include "jit/emulated/rewrite.hpp"
+#include "jit/emulated/toolkit_headers.hpp"
+#include "jit/templates.hpp"
 
 namespace shapejit::detail {
 namespace {
 
 namespace fs = std::filesystem;
+using Arguments = std::vector<std::string>;
 
-constexpr std::chrono::minutes kLongestCompile{10};
+constexpr std::string_view kEmulatorHeaders = "shapejit/common/emulator/";
 
-std::string compiler() { return environment("SHAPEJIT_CXX").value_or(kEmulatorCompiler); }
-
-struct Outcome {
-  bool ok;
-  std::string output;
-};
-
-// No shell sees the words.
-Outcome run(std::vector<std::string> words, const fs::path& log) {
-  std::vector<char*> argv(words.size() + 1);
-  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
-  ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  const int refused = ::posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (refused != 0) {
-    fail(ErrorKind::unavailable,
-         "the emulator needs a C++20 compiler, but '{}' did not start ({}); install g++, or name one in SHAPEJIT_CXX",
-         words[0], system_message(refused));
-  }
-
-  // A host that ignores SIGCHLD leaves no status to read; the caller still finds out by the missing output.
-  int status = 0;
-  const auto deadline = std::chrono::steady_clock::now() + kLongestCompile;
-  while (::waitpid(child, &status, WNOHANG) == 0) {
-    if (std::chrono::steady_clock::now() > deadline) ::kill(child, SIGKILL);
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return {.ok = status == 0, .output = read_file(log).value_or("")};
-}
-
-// C++ cannot give an `extern` array an address at run time, so each becomes a pointer.
-std::string rewrite_dynamic_shared(const std::string& source) {
-  if (source.find("extern") == std::string::npos) return source;
-  static const std::regex declaration = [] {
-    std::regex made;
-    made.imbue(std::locale::classic());
-    return made.assign(
-        R"(extern\s+__shared__\s+(?:(?:__align__|alignas)\s*\([^;\n]*?\)\s+)?([^;\[\n]+?)\s*\b(\w+)\s*\[\s*\]\s*;)");
-  }();
-  return std::regex_replace(source, declaration, "$1* const $2 = ::shapejit::emulator::DynamicShared{};");
+Arguments operator+(Arguments some, const Arguments& more) {
+  some.insert(some.end(), more.begin(), more.end());
+  return some;
 }
 
 std::string exports(const Program& program) {
   return text(R"(
 #line 1 "<entry>"
-extern "C" [[gnu::visibility("default")]] void shapejit_run_thread(::shapejit::emulator::Thread* thread, void* const* arguments) {{
-  ::shapejit::emulator::self = thread;
-  if (thread != nullptr) ::shapejit::emulator::call_with(&{}, arguments);
+extern "C" [[gnu::visibility("default")]] SHAPEJIT_UNCHECKED void shapejit_run_thread(::shapejit::emulator::Thread* shapejit_thread, void* const* shapejit_arguments) {{
+  ::shapejit::emulator::self = shapejit_thread;
+  if (shapejit_thread == nullptr) return;
+  ::shapejit::emulator::start(shapejit_thread);
+#ifdef SHAPEJIT_EMULATOR_REWRITES
+  ::shapejit::emulator::SharedBinding::bind_all();
+#endif
+  ::shapejit::emulator::call_with(&{}, shapejit_arguments);
 }}
 extern "C" [[gnu::visibility("default")]] const unsigned* const shapejit_parameters = *{};
 )",
               program.entry, signature_expression(program));
 }
 
-Binary compile_in(const fs::path& folder, const Program& program) {
-  for (const auto& [name, contents] : program.headers) {
-    const fs::path file = folder / "include" / name;
-    create_private_folders(file.parent_path());
-    replace_file(file, rewrite_dynamic_shared(contents));
-  }
-  replace_file(folder / "kernel.cpp", rewrite_dynamic_shared(program.source) + exports(program));
-
+Arguments language_flags(const Program& program) {
   // Hidden symbols keep two specialisations from sharing one __shared__ array.
-  std::vector<std::string> words{compiler(),
-                                 "-std=c++20",
-                                 "-g1",
-                                 "-shared",
-                                 "-fPIC",
-                                 "-fvisibility=hidden",
-                                 "-fno-strict-aliasing",
-                                 "-w",
-                                 "-I" + (folder / "include").string()};
+  Arguments flags{"-std=c++20", "-g1", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-w"};
 #ifdef __SANITIZE_ADDRESS__
-  // The host supplies every library's symbols. Reading the sanitizers' would take the linker a third of the time.
-  words.insert(words.end(), {"-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-nodefaultlibs"});
+  flags = flags + Arguments{"-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"};
 #ifdef __clang__
-  words.emplace_back("-fsanitize-address-use-after-return=never");  // it would map a second stack for every fiber
-  words.emplace_back("-fno-sanitize=pointer-overflow");  // kernels form, and never use, addresses in absent tensors
+  flags.emplace_back("-fsanitize-address-use-after-return=never");  // it would map a second stack for every fiber
+  flags.emplace_back("-fno-sanitize=pointer-overflow");  // kernels form, and never use, addresses in absent tensors
 #endif
 #else
-  words.insert(words.end(), {"-O1", "-Wl,-z,defs"});
+  flags.emplace_back("-O1");
 #endif
-  for (const std::string& path : program.include_paths) words.push_back("-I" + path);
-  std::ranges::copy_if(program.options, std::back_inserter(words),
-                       [](const std::string& option) { return option.starts_with("-D") || option.starts_with("-U"); });
-  words.insert(words.end(), {folder / "kernel.cpp", "-o", folder / "kernel.so"});
-
-  const Outcome outcome = run(std::move(words), folder / "log");
-  auto image = read_file(folder / "kernel.so");
-  if (!outcome.ok || !image) {
-    fail(ErrorKind::compile, "{} (entry {}) did not compile for the emulator with {}:\n{}", program.name, program.entry,
-         compiler(), outcome.output);
-  }
-  return {.name = program.name, .symbol = {}, .compiler = compiler(), .parameters = {}, .image = std::move(*image)};
+  if (program.built_in) return flags;
+  // NVRTC takes what these let pass, and a GPU defines what happens on an overflow, a wide shift or a wide conversion.
+  flags =
+      flags + Arguments{"-fpermissive",      "-Wno-narrowing",
+                        "-Wno-register",     "-fwrapv",
+                        "-U_FORTIFY_SOURCE", "-fno-sanitize=signed-integer-overflow,shift,float-cast-overflow,null"};
+  // What a GPU would not survive becomes a failure; checks.hpp has the handlers.
+  return flags + Arguments{"-fsanitize=alignment,integer-divide-by-zero",
+                           "-fsanitize-recover=alignment,integer-divide-by-zero", "-fstack-clash-protection",
+                           "-ffunction-sections", "-fdata-sections"};
 }
+
+Arguments link_flags([[maybe_unused]] bool with_library) {
+  // Shared memory counts only if the entry reaches it, and a template's printf is the emulator's.
+  const Arguments flags{"-shared", "-nodefaultlibs", "-Wl,--gc-sections,--sort-section=name,-Bsymbolic"};
+#ifdef __SANITIZE_ADDRESS__
+  // The host supplies every library's symbols. Reading the sanitizers' would take the linker a third of the time.
+  return flags;
+#else
+  return flags + (with_library ? Arguments{"-lstdc++", "-lgcc_s"} : Arguments{}) +
+         Arguments{"-lm", "-lc", "-lgcc", "-Wl,-z,defs"};
+#endif
+}
+
+class HostBuild {
+ public:
+  HostBuild(const Program& program, fs::path folder) : program_(program), folder_(std::move(folder)) {
+    for (const auto& [name, contents] : program.headers) write_header(name, contents);
+    replace_file(folder_ / "kernel.cpp", program.source + exports(program));
+  }
+
+  // Most templates need only cuda.hpp, which is several times faster to compile than the whole library. Trying that
+  // first also leaves a template free to define for itself what only the library has. A header from outside could
+  // declare a part of a function's overloads, so with one there is no such try.
+  Binary run() {
+    bool with_library = !program_.built_in && includes_outside_headers(program_);
+    CompilerOutcome outcome = compile(with_library);
+    if (!outcome.ok && !with_library) outcome = compile(true);
+    auto image = read_file(folder_ / "kernel.so");
+    if (!outcome.ok || !image) {
+      const std::string lacking = what_is_lacking(outcome.output);
+      fail(ErrorKind::compile, "{} (entry {}) did not compile for the emulator with {}{}:\n{}", program_.name,
+           program_.entry, host_compiler(),
+           lacking.empty() ? "" : text(". The emulator has no {}, so run this kernel on a GPU", lacking),
+           outcome.output);
+    }
+    return {
+        .name = program_.name, .symbol = {}, .compiler = host_compiler(), .parameters = {}, .image = std::move(*image)};
+  }
+
+ private:
+  void write_header(std::string_view name, std::string_view contents) const {
+    const fs::path file = folder_ / "include" / name;
+    create_private_folders(file.parent_path());
+    replace_file(file, contents);
+  }
+
+  // Writes the emulator's headers that start with `prefix`, and returns the flags that read the one named `first`.
+  [[nodiscard]] Arguments preload(std::string_view prefix, std::string_view first) const {
+    for (const TemplateFile& file : template_files()) {
+      if (file.name.starts_with(text("{}{}", kEmulatorHeaders, prefix))) write_header(file.name, file.text);
+    }
+    return {"-include", folder_ / "include" / text("{}{}{}.hpp", kEmulatorHeaders, prefix, first)};
+  }
+
+  [[nodiscard]] bool is_rewritten() const {
+    const auto needs_it = [](const auto& header) {
+      return !header.first.starts_with("shapejit/") && needs_rewriting(header.second);
+    };
+    return !program_.built_in && (needs_rewriting(program_.source) || std::ranges::any_of(program_.headers, needs_it));
+  }
+
+  [[nodiscard]] CompilerOutcome compile(bool with_library) const {
+    const bool rewritten = with_library || is_rewritten();
+    Arguments input{"-I" + (folder_ / "include").string()};
+    if (!program_.built_in) input = input + preload("checks", "");
+    if (rewritten) input = input + preload("rewritten", "") + Arguments{"-DSHAPEJIT_EMULATOR_REWRITES"};
+    if (with_library) input = input + preload("library/", "all") + Arguments{"-I" + (folder_ / "toolkit").string()};
+    for (const std::string& path : program_.include_paths) input.push_back("-I" + path);
+    if (with_library) {
+      for (const std::string& path : write_toolkit_headers(program_, folder_ / "toolkit")) input.push_back("-I" + path);
+    }
+    std::ranges::copy_if(program_.options, std::back_inserter(input), [](const std::string& option) {
+      return option.starts_with("-D") || option.starts_with("-U");
+    });
+    input.push_back(folder_ / "kernel.cpp");
+
+    Arguments flags = language_flags(program_);
+    if (!with_library) flags.emplace_back("-fno-exceptions");  // they would need the C++ library, which is slow to link
+    if (rewritten) {
+      const fs::path plain = folder_ / "kernel.ii";
+      if (auto outcome = run_host_compiler(flags + input + Arguments{"-E", "-o", plain}, folder_); !outcome.ok)
+        return outcome;
+      replace_file(plain, rewrite_for_host(read_file(plain).value_or("")));
+      input = {plain};
+    }
+    return run_host_compiler(flags + input + link_flags(with_library) + Arguments{"-o", folder_ / "kernel.so"},
+                             folder_);
+  }
+
+  const Program& program_;
+  fs::path folder_;
+};
 
 template <class Work>
 auto in_temporary_folder(Work work) {
@@ -136,14 +168,14 @@ auto in_temporary_folder(Work work) {
 }  // namespace
 
 Binary compile_for_emulator(const Program& program) {
-  return in_temporary_folder([&](const fs::path& folder) { return compile_in(folder, program); });
+  return in_temporary_folder([&](const fs::path& folder) { return HostBuild(program, folder).run(); });
 }
 
 std::string describe_host_compiler() {
-  const Outcome outcome =
-      in_temporary_folder([](const fs::path& folder) { return run({compiler(), "--version"}, folder / "log"); });
+  const CompilerOutcome outcome =
+      in_temporary_folder([](const fs::path& folder) { return run_host_compiler({"--version"}, folder); });
   if (!outcome.ok)
-    fail(ErrorKind::unavailable, "'{} --version' failed; name a C++20 compiler in SHAPEJIT_CXX", compiler());
+    fail(ErrorKind::unavailable, "'{} --version' failed; name a C++20 compiler in SHAPEJIT_CXX", host_compiler());
   return outcome.output.substr(0, outcome.output.find('\n'));
 }
 

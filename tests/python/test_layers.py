@@ -166,6 +166,8 @@ def test_clients_name_no_detail_of_the_public_headers():
 def test_a_built_in_template_includes_only_common_and_its_own_folder():
     def allowed(file, name):
         target = resolved(file, name) or ""
+        if file.startswith("kernel_templates/common/emulator/library/") and not target:
+            return name in ("fenv.h", "cuda_bf16.h")  # only the host's compiler reads these
         return target.startswith("kernel_templates/common/") or Path(target).parent == Path(file).parent
 
     files = sources("kernel_templates")

@@ -1,26 +1,33 @@
-// CUDA's keywords and common intrinsics for the host compiler. The emulator puts this before every template. It
-// includes no standard header, which would triple the time of a compile.
+// CUDA's keywords and the intrinsics that most kernels need, for the host compiler. The emulator puts this before every
+// template. It includes no standard header, which would triple the time of a compile, and library/ has the rest of
+// CUDA. Each name here has all its overloads, so a template that compiles without library/ means the same with it.
+//
+// The build writes a digest of this folder here, which puts library/ into every key: @EMULATOR_DIGEST@
 #pragma once
 
 #include "shapejit/common/emulator/half.hpp"
-#include "shapejit/common/emulator/runtime.hpp"
+#include "shapejit/common/emulator/thread.hpp"
 
 #define SHAPEJIT_EMULATOR 1
+// The last architecture for which kernels seldom reach for what the emulator lacks.
+#define __CUDA_ARCH__ 800
 #define __global__
 #define __device__
 #define __host__
 #define __constant__
 #define __grid_constant__
-#define __launch_bounds__(...)
 #define __forceinline__ inline
 #define __noinline__
 #define __align__(bytes) __attribute__((aligned(bytes)))
-// One block at a time runs on an OS thread.
-#define __shared__ thread_local
+#ifdef SHAPEJIT_EMULATOR_REWRITES
+#define __shared__ __shared__
+#else
+#define __launch_bounds__(...)
+// One block at a time runs on an OS thread. Kernels count on the alignment that a GPU happens to give.
+#define __shared__ thread_local __attribute__((aligned(16)))
+#endif
 #define threadIdx (::shapejit::emulator::self->thread_index)
-#define blockIdx (::shapejit::emulator::self->block_index)
-#define blockDim (::shapejit::emulator::self->block_size)
-#define gridDim (::shapejit::emulator::self->grid_size)
+using shapejit::emulator::blockDim, shapejit::emulator::blockIdx, shapejit::emulator::gridDim;
 
 using size_t = decltype(sizeof(0));
 inline constexpr int warpSize = 32;
@@ -28,7 +35,6 @@ inline constexpr int warpSize = 32;
 extern "C" {
 void* memcpy(void*, const void*, size_t) noexcept;
 void* memset(void*, int, size_t) noexcept;
-int printf(const char*, ...);
 float fabsf(float) noexcept, sqrtf(float) noexcept, expf(float) noexcept, exp2f(float) noexcept;
 float logf(float) noexcept, log2f(float) noexcept, sinf(float) noexcept, cosf(float) noexcept;
 float tanhf(float) noexcept, erff(float) noexcept, floorf(float) noexcept, ceilf(float) noexcept;
@@ -37,81 +43,13 @@ float fmaf(float, float, float) noexcept;
 void sincosf(float, float*, float*) noexcept;
 }
 
-namespace shapejit::emulator {
-
-// The running fiber. Whatever lets another one run sets it again afterwards.
-inline thread_local Thread* self;
-
-inline int sync_block(bool vote) {
-  Thread* thread = self;
-  const int votes = thread->runtime->sync_block(thread, vote);
-  self = thread;
-  return votes;
+extern "C" inline int printf(const char* format, ...) {
+  __builtin_va_list arguments;
+  __builtin_va_start(arguments, format);
+  const int result = shapejit::emulator::self->runtime->print(format, arguments);
+  __builtin_va_end(arguments);
+  return result;
 }
-
-inline void across_warp(unsigned mask, void* state, WarpFunction function) {
-  Thread* thread = self;
-  thread->runtime->across_warp(thread, mask, state, function);
-  self = thread;
-}
-
-inline void pause() {
-  Thread* thread = self;
-  thread->runtime->pause(thread);
-  self = thread;
-}
-
-// Returns the value of lane `source`, or this lane's own if that one takes no part.
-template <class T>
-T shuffle(unsigned mask, T value, int source) {
-  struct Lane {
-    T given, taken;
-    int source;
-  } mine{value, value, source};
-  across_warp(mask, &mine, [](void* const* lanes) {
-    for (int i = 0; i < warpSize; ++i) {
-      auto* lane = static_cast<Lane*>(lanes[i]);
-      if (lane != nullptr && lanes[lane->source] != nullptr)
-        lane->taken = static_cast<Lane*>(lanes[lane->source])->given;
-    }
-  });
-  return mine.taken;
-}
-
-template <class T, class Update>
-T update_atomically(T* address, Update update) {
-  T seen;
-  __atomic_load(address, &seen, __ATOMIC_RELAXED);
-  for (T next = update(seen);
-       !__atomic_compare_exchange(address, &seen, &next, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED);) {
-    next = update(seen);
-  }
-  return seen;
-}
-
-template <class T>
-struct Same {
-  using type = T;
-};
-
-// Stands for `extern __shared__` arrays, whose declarations the emulator rewrites.
-struct DynamicShared {
-  template <class T>
-  operator T*() const {
-    return static_cast<T*>(self->shared);
-  }
-};
-
-template <unsigned long... Index, class... Parameters>
-void call_with(void (*kernel)(Parameters...), [[maybe_unused]] void* const* arguments) {
-  if constexpr (sizeof...(Index) < sizeof...(Parameters)) {
-    call_with<Index..., sizeof...(Index)>(kernel, arguments);
-  } else {
-    kernel(*static_cast<Parameters*>(arguments[Index])...);
-  }
-}
-
-}  // namespace shapejit::emulator
 
 inline void __syncthreads() { shapejit::emulator::sync_block(false); }
 inline int __syncthreads_count(int vote) { return shapejit::emulator::sync_block(vote != 0); }
@@ -186,13 +124,14 @@ template <class T>
 T __ldg(const T* address) {
   return *address;
 }
+// As fmin and fmax do, these prefer a number to a NaN.
 template <class A, class B>
-auto min(A a, B b) {
-  return a < b ? a : b;
+constexpr auto min(A a, B b) {
+  return a < b || b != b ? a : b;
 }
 template <class A, class B>
-auto max(A a, B b) {
-  return a < b ? b : a;
+constexpr auto max(A a, B b) {
+  return a < b || a != a ? b : a;
 }
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
@@ -211,12 +150,23 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   for (int i = 0; i < 4; ++i) result |= static_cast<unsigned>(bytes >> (selector >> 4 * i & 7) * 8 & 0xff) << 8 * i;
   return result;
 }
-inline void sincospif(float half_turns, float* sine, float* cosine) {
-  *sine = static_cast<float>(__builtin_sin(half_turns * 3.14159265358979323846));
-  *cosine = static_cast<float>(__builtin_cos(half_turns * 3.14159265358979323846));
+// Reduced to a quarter turn first, so that whole quarters are exact.
+extern "C" inline void sincospi(double half_turns, double* sine, double* cosine) noexcept {
+  int quarters = 0;
+  const double angle = __builtin_remquo(half_turns, 0.5, &quarters) * 3.14159265358979323846;
+  const double s = __builtin_sin(angle), c = __builtin_cos(angle);
+  const double cycle[4] = {s, c, 0 - s, 0 - c};
+  *sine = cycle[quarters & 3];
+  *cosine = cycle[(quarters + 1) & 3];
+}
+extern "C" inline void sincospif(float half_turns, float* sine, float* cosine) noexcept {
+  double s, c;
+  sincospi(half_turns, &s, &c);
+  *sine = static_cast<float>(s);
+  *cosine = static_cast<float>(c);
 }
 #define __sincosf(angle, sine, cosine) sincosf(angle, sine, cosine)
-inline float rsqrtf(float value) { return 1.0F / sqrtf(value); }
+extern "C" inline float rsqrtf(float value) noexcept { return 1.0F / sqrtf(value); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 

@@ -8,6 +8,7 @@
 #include "device/emulator/blas.hpp"
 #include "device/emulator/function.hpp"
 #include "device/emulator/memory.hpp"
+#include "device/emulator/multiprocessor.hpp"
 #include "device/emulator/nccl.hpp"
 #include "device/emulator/stream.hpp"
 

@@ -4,8 +4,10 @@
 
 #include <atomic>
 #include <cerrno>
+#include <memory>
 
 #include "core/error.hpp"
+#include "device/emulator/memory.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/common_interface_defs.h>
@@ -14,7 +16,7 @@
 namespace shapejit::detail::emulated {
 namespace {
 
-constexpr std::size_t kStackBytes = std::size_t{256} << 10;
+constexpr std::size_t kStackBytes = Fiber::kStackBytes;
 constexpr std::size_t kGuardBytes = std::size_t{64} << 10;
 
 #ifdef __SANITIZE_ADDRESS__
@@ -58,9 +60,14 @@ MappedStack map_stack() {
 
 }  // namespace
 
-Fiber::Fiber(std::function<void()> body) : body_(std::move(body)) {
-  const MappedStack stack = map_stack();
-  own_stack_ = {.bottom = stack.bottom, .size = kStackBytes};
+Fiber::Fiber(std::function<void()> body) : body_(std::move(body)), bottom_(map_stack().bottom) { restart(); }
+
+void Fiber::restart() {
+  if (outer_stack_.bottom != nullptr) set_addressable(bottom_, kStackBytes, true);
+  // Destroying these would unwind.
+  std::construct_at(&inside_);
+  std::construct_at(&outside_);
+  const MappedStack stack{bottom_};
   inside_ =
       boost::context::fiber(std::allocator_arg, stack, [this](boost::context::fiber&& caller) -> boost::context::fiber {
         outside_ = std::move(caller);
@@ -72,9 +79,17 @@ Fiber::Fiber(std::function<void()> body) : body_(std::move(body)) {
       });
 }
 
+bool Fiber::is_on_stack(const void* address) const {
+  return reinterpret_cast<std::size_t>(address) - reinterpret_cast<std::size_t>(bottom_) < kStackBytes;
+}
+
+bool Fiber::is_beyond_stack(const void* address) const {
+  return reinterpret_cast<std::size_t>(bottom_) - reinterpret_cast<std::size_t>(address) <= kGuardBytes;
+}
+
 void Fiber::enter() {
   void* saved = nullptr;
-  before_switch(&saved, own_stack_.bottom, own_stack_.size);
+  before_switch(&saved, bottom_, kStackBytes);
   inside_ = std::move(inside_).resume();
   after_switch(saved, nullptr, nullptr);
 }

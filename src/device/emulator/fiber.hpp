@@ -10,6 +10,8 @@ namespace shapejit::detail::emulated {
 // Never destroy one: its body does not end.
 class Fiber {
  public:
+  static constexpr std::size_t kStackBytes = std::size_t{256} << 10;
+
   // Runs `body` again each time that it has returned and the fiber is entered.
   explicit Fiber(std::function<void()> body);
   Fiber(const Fiber&) = delete;
@@ -17,6 +19,12 @@ class Fiber {
 
   void enter();
   void leave();  // from inside
+
+  // Forgets where it was, without unwinding, so that it next starts its body afresh.
+  void restart();
+
+  [[nodiscard]] bool is_on_stack(const void* address) const;
+  [[nodiscard]] bool is_beyond_stack(const void* address) const;
 
  private:
   struct Stack {
@@ -27,7 +35,7 @@ class Fiber {
   std::function<void()> body_;
   boost::context::fiber inside_;
   boost::context::fiber outside_;
-  Stack own_stack_;
+  char* bottom_;
   Stack outer_stack_;
 };
 

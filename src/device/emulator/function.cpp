@@ -1,7 +1,6 @@
 #include "device/emulator/function.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <atomic>
 #include <cstring>
@@ -11,6 +10,7 @@
 #include "core/interrupt.hpp"
 #include "device/emulator/memory.hpp"
 #include "device/emulator/multiprocessor.hpp"
+#include "device/emulator/shared_memory.hpp"
 #include "device/emulator/stream.hpp"
 
 namespace shapejit::detail::emulated {
@@ -33,16 +33,7 @@ std::shared_ptr<void> open_image(const Binary& binary) {
   }
 }
 
-std::size_t thread_local_bytes(const std::string& image) {
-  ElfW(Ehdr) header;
-  std::memcpy(&header, image.data(), sizeof(header));
-  for (std::size_t i = 0; i < header.e_phnum; ++i) {
-    ElfW(Phdr) segment;
-    std::memcpy(&segment, &image.at(header.e_phoff + i * sizeof(segment)), sizeof(segment));
-    if (segment.p_type == PT_TLS) return segment.p_memsz;
-  }
-  return 0;
-}
+std::string in_words(emulator::Index3 index) { return text("({}, {}, {})", index.x, index.y, index.z); }
 
 class EmulatedFunction final : public Function, public std::enable_shared_from_this<EmulatedFunction> {
  public:
@@ -50,13 +41,19 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
       : name_(binary.name),
         library_(open_image(binary)),
         run_(reinterpret_cast<emulator::RunThread>(::dlsym(library_.get(), emulator::kRunThreadSymbol))),
-        static_shared_bytes_(thread_local_bytes(binary.image)) {
+        static_shared_(binary.image) {
+    if (static_shared_.declared_bytes > kStaticSharedBytes) {
+      fail(ErrorKind::compile,
+           "{} declares {} bytes of static shared memory, but a GPU takes {} at most; use an extern __shared__ array, "
+           "and the launch's shared_bytes",
+           name_, static_shared_.declared_bytes, kStaticSharedBytes);
+    }
     const auto* codes = static_cast<const unsigned* const*>(::dlsym(library_.get(), emulator::kParametersSymbol));
     for (const unsigned* code = *codes; *code != 0; ++code) parameters_.push_back(*code);
   }
 
   void launch(const Launch& launch, void** arguments) const override {
-    check_launch(name_, launch, kMaxThreads, kSharedBytesPerBlock);
+    check_launch(name_, launch, kMaxThreads, most_dynamic_bytes());
     if (launch.cluster.count() != 1)
       fail(ErrorKind::unavailable, "{}: the emulator has no clusters; run this kernel on a GPU", name_);
     // As on a GPU, the arguments are copied now.
@@ -70,7 +67,7 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
   }
 
   [[nodiscard]] int occupancy(int threads, std::size_t shared_bytes) const override {
-    return threads <= kMaxThreads && shared_bytes <= kSharedBytesPerBlock ? 1 : 0;
+    return threads <= kMaxThreads && shared_bytes <= most_dynamic_bytes() ? 1 : 0;
   }
   // A graph shares the function itself.
   [[nodiscard]] bool held_elsewhere() const override { return false; }
@@ -79,32 +76,39 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
   [[nodiscard]] const std::vector<std::uint32_t>& parameters() const override { return parameters_; }
 
  private:
+  [[nodiscard]] std::size_t most_dynamic_bytes() const { return kSharedBytesPerBlock - static_shared_.declared_bytes; }
+
   void run_grid(const Launch& launch, const std::vector<std::shared_ptr<void>>& copies) const {
     std::vector<void*> arguments(copies.size());
     for (std::size_t i = 0; i < copies.size(); ++i) arguments[i] = copies[i].get();
     const std::uint64_t parity = launches_++;
-    const Dim3 grid = launch.grid;
+    const Dim3 size = launch.grid;
     std::atomic<std::uint64_t> next = 0;
+    Grid grid;
 
     const auto run_blocks = [&] {
-      const auto shared = allocate_poisoned(launch.shared_bytes);
-      for (std::uint64_t i = next++; i < grid.count(); i = next++) {
-        std::memset(shared.get(), kPoison, launch.shared_bytes);
-        poison_static_shared();
-        const Block block{.run = run_,
-                          .arguments = arguments.data(),
-                          .index = {static_cast<unsigned>(i % grid.x), static_cast<unsigned>(i / grid.x % grid.y),
-                                    static_cast<unsigned>(i / grid.x / grid.y)},
-                          .size = {launch.block.x, launch.block.y, launch.block.z},
-                          .grid_size = {grid.x, grid.y, grid.z},
-                          .shared = shared.get(),
-                          .reversed = (i + parity) % 2 == 1};
-        if (!run_block(block))
-          fail(ErrorKind::device, "{}: the threads of block {} wait for each other at different barriers", name_, i);
+      try {
+        const SharedMemory shared(static_shared_, thread_local_storage(), launch.shared_bytes);
+        for (std::uint64_t i = next++; i < size.count() && !grid.abandoned; i = next++) {
+          shared.poison();
+          const Block block{.run = run_,
+                            .arguments = arguments.data(),
+                            .index = {static_cast<unsigned>(i % size.x), static_cast<unsigned>(i / size.x % size.y),
+                                      static_cast<unsigned>(i / size.x / size.y)},
+                            .size = {launch.block.x, launch.block.y, launch.block.z},
+                            .grid_size = {size.x, size.y, size.z},
+                            .shared = shared.dynamic(),
+                            .reversed = (i + parity) % 2 == 1,
+                            .grid = &grid};
+          if (const auto stop = run_block(block)) report(*stop, block, shared);
+        }
+      } catch (...) {
+        grid.abandoned = true;
+        throw;
       }
     };
     std::vector<std::future<void>> others;
-    while (others.size() + 1 < std::min<std::uint64_t>(grid.count(), kMultiprocessors))
+    while (others.size() + 1 < std::min<std::uint64_t>(size.count(), kMultiprocessors))
       others.push_back(std::async(std::launch::async, run_blocks));
     run_blocks();
     for (auto& other : others) {
@@ -113,19 +117,28 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
     }
   }
 
-  // __shared__ variables are the kernel's thread-local storage.
-  void poison_static_shared() const {
+  [[noreturn]] void report(const Stop& stop, const Block& block, const SharedMemory& shared) const {
+    if (!stop.thread) {
+      fail(ErrorKind::device, "{}: the threads of block {} wait for each other at different barriers", name_,
+           in_words(block.index));
+    }
+    if (stop.failure == emulator::Failure::refused) reject("{}: {}", name_, stop.words);
+    fail(stop.failure == emulator::Failure::fault ? ErrorKind::device : ErrorKind::unavailable,
+         "{}: thread {} of block {} {}{}", name_, in_words(*stop.thread), in_words(block.index), stop.words,
+         shared.explain(stop.address));
+  }
+
+  [[nodiscard]] void* thread_local_storage() const {
     run_(nullptr, nullptr);  // makes this OS thread's copy exist
     void* storage = nullptr;
-    if (::dlinfo(library_.get(), RTLD_DI_TLS_DATA, static_cast<void*>(&storage)) == 0 && storage != nullptr) {
-      std::memset(storage, kPoison, static_shared_bytes_);
-    }
+    ::dlinfo(library_.get(), RTLD_DI_TLS_DATA, static_cast<void*>(&storage));
+    return storage;
   }
 
   std::string name_;
   std::shared_ptr<void> library_;
   emulator::RunThread run_;
-  std::size_t static_shared_bytes_;
+  StaticShared static_shared_;
   std::vector<std::uint32_t> parameters_;
   mutable std::atomic<std::uint64_t> launches_ = 0;
 };

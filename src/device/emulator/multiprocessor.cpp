@@ -2,194 +2,203 @@
 
 #include <sched.h>
 
-#include <array>
 #include <chrono>
+#include <csignal>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
 #include <deque>
 
 #include "core/interrupt.hpp"
 #include "core/leaf_mutex.hpp"
-#include "device/emulator/fiber.hpp"
+#include "core/text.hpp"
+#include "device/emulator/barriers.hpp"
+#include "device/emulator/checks.hpp"
 
 namespace shapejit::detail::emulated {
 namespace {
 
-constexpr unsigned kWarpSize = 32;
-
-enum class State : std::uint8_t { ready, paused, at_warp, at_block, done };
-
-class Multiprocessor;
-
-struct Lane : emulator::Thread {
-  Lane(Multiprocessor& owner, unsigned number);
-
-  Multiprocessor& multiprocessor;
-  unsigned warp;
-  State state = State::done;
-  unsigned mask = 0;
-  void* posted = nullptr;
-  emulator::WarpFunction function = nullptr;
-  Fiber fiber;
-};
-
-struct Warp {
-  unsigned alive = 0;
-  unsigned waiting = 0;
-};
+using emulator::Failure;
+using emulator::Thread;
+using State = Lane::State;
 
 class Multiprocessor {
  public:
-  bool run(const Block& block) {
-    start(block);
-    const unsigned warps = (threads_ + kWarpSize - 1) / kWarpSize;
-    while (alive_ > 0) {
+  std::optional<Stop> run(const Block& next) {
+    start(next);
+    const unsigned warps = (barriers.alive() + kWarpSize - 1) / kWarpSize;
+    while (barriers.alive() > 0 && !block->grid->abandoned) {
       bool moved = false;
-      for (unsigned i = 0; i < warps; ++i) moved |= run_warp(block.reversed ? warps - 1 - i : i);
-      const bool spinning = wake(State::paused);
-      if (!moved && !spinning) return false;
+      for (unsigned i = 0; i < warps && failed_ == nullptr; ++i) moved |= run_warp(block->reversed ? warps - 1 - i : i);
+      if (failed_ != nullptr) return stop();
+      const bool spinning = barriers.wake(State::paused);
+      if (!moved && !spinning) return Stop{};
       if (!spinning) continue;
       ::sched_yield();
       Interruptible::poll();
     }
-    return true;
+    return std::nullopt;
   }
 
-  void run_thread(Lane& lane) {
-    block_->run(&lane, block_->arguments);
-    // Barriers do not wait for a thread that has ended.
-    lane.state = State::done;
-    --alive_;
-    Warp& warp = warps_[lane.warp];
-    warp.alive &= ~(1U << lane.lane);
-    for (unsigned i = 0; i < kWarpSize && warp.waiting != 0; ++i) {
-      if ((warp.waiting >> i & 1U) != 0) release_warp(*lanes_[lane.warp * kWarpSize + i]);
-    }
-    release_block();
+  // Ends the running thread. It may be in a signal's handler or at the end of its stack, so it only takes notes.
+  void fail(Failure failure, const char* words, int signal = 0, const void* address = nullptr) {
+    failed_ = running;
+    failure_ = failure;
+    words_ = words;
+    signal_ = signal;
+    address_ = address;
+    running->fiber.leave();
   }
 
-  int sync_block(Lane& lane, bool vote) {
-    lane.state = State::at_block;
-    ++at_block_;
-    votes_ += vote ? 1 : 0;
-    release_block();
-    lane.fiber.leave();
-    return last_votes_;
-  }
-
-  void across_warp(Lane& lane, unsigned mask, void* state, emulator::WarpFunction function) {
-    lane.state = State::at_warp;
-    lane.mask = mask | 1U << lane.lane;
-    lane.posted = state;
-    lane.function = function;
-    warps_[lane.warp].waiting |= 1U << lane.lane;
-    release_warp(lane);
-    lane.fiber.leave();
-  }
+  const Block* block = nullptr;
+  Lane* running = nullptr;
+  Barriers barriers;
 
  private:
-  void start(const Block& block);
+  void start(const Block& next);
 
   // A warp runs as far as it can before the next one starts, as far out of step as a GPU may be.
   bool run_warp(unsigned warp) {
-    const unsigned first = warp * kWarpSize;
-    const unsigned count = std::min(kWarpSize, threads_ - first);
+    const Barriers::Lanes lanes = barriers.lanes_of(warp);
     bool moved = false;
-    for (bool again = true; again;) {
+    for (bool again = true; again || barriers.release_converged(warp);) {
       again = false;
-      for (unsigned i = 0; i < count; ++i) {
-        Lane& lane = *lanes_[first + (block_->reversed ? count - 1 - i : i)];
+      for (std::size_t i = 0; i < lanes.size(); ++i) {
+        Lane& lane = *lanes[block->reversed ? lanes.size() - 1 - i : i];
         if (lane.state != State::ready) continue;
+        running = &lane;
         lane.fiber.enter();
+        running = nullptr;
+        if (failed_ != nullptr) return true;
         moved = again = true;
       }
     }
     return moved;
   }
 
-  void release_warp(const Lane& lane) {
-    Warp& warp = warps_[lane.warp];
-    const unsigned members = lane.mask & warp.alive;
-    if ((warp.waiting & members) != members) return;
-    const auto member = [&](unsigned i) {
-      return (members >> i & 1U) != 0 ? lanes_[lane.warp * kWarpSize + i].get() : nullptr;
-    };
-    std::array<void*, kWarpSize> posted{};
-    for (unsigned i = 0; i < kWarpSize; ++i) {
-      if (member(i) == nullptr) continue;
-      if (member(i)->mask != lane.mask || member(i)->function != lane.function) return;
-      posted[i] = member(i)->posted;
+  [[nodiscard]] Stop stop() const {
+    Stop stop{.failure = failure_, .thread = failed_->thread_index};
+    if (signal_ == 0) {
+      stop.words = words_;
+    } else if (signal_ == SIGFPE) {
+      stop.words = "divided an integer by zero";
+    } else if (signal_ == SIGILL || signal_ == SIGTRAP) {
+      stop.words = "trapped";
+    } else if (failed_->fiber.is_beyond_stack(address_)) {
+      stop.words = text("overflowed its stack of {} KiB", Fiber::kStackBytes >> 10);
+    } else {
+      stop.words = text("made an illegal memory access: the address is {}", address_);
+      stop.address = address_;
     }
-    lane.function(posted.data());
-    warp.waiting &= ~members;
-    for (unsigned i = 0; i < kWarpSize; ++i) {
-      if (member(i) != nullptr) member(i)->state = State::ready;
-    }
+    return stop;
   }
 
-  void release_block() {
-    if (at_block_ == 0 || at_block_ != alive_) return;
-    at_block_ = 0;
-    last_votes_ = std::exchange(votes_, 0);
-    wake(State::at_block);
-  }
-
-  bool wake(State from) {
-    bool any = false;
-    for (unsigned i = 0; i < threads_; ++i) {
-      if (lanes_[i]->state != from) continue;
-      lanes_[i]->state = State::ready;
-      any = true;
-    }
-    return any;
-  }
-
-  const Block* block_ = nullptr;
   std::vector<std::unique_ptr<Lane>> lanes_;
-  std::array<Warp, kWarpSize> warps_{};
-  unsigned threads_ = 0, alive_ = 0, at_block_ = 0;
-  int votes_ = 0, last_votes_ = 0;
+  const Lane* failed_ = nullptr;
+  Failure failure_{};
+  const char* words_ = nullptr;
+  int signal_ = 0;
+  const void* address_ = nullptr;
 };
 
-Lane& lane_of(emulator::Thread* thread) { return *static_cast<Lane*>(thread); }
+// A block stays on its OS thread.
+constinit thread_local Multiprocessor* here = nullptr;
+
+Lane& lane_of(Thread* thread) { return *static_cast<Lane*>(thread); }
+
+void wait_as(Thread* thread, State state) {
+  lane_of(thread).state = state;
+  lane_of(thread).fiber.leave();
+}
+
+void sync_grid(Thread* thread) {
+  const std::uint64_t blocks = std::uint64_t{thread->grid_size.x} * thread->grid_size.y * thread->grid_size.z;
+  static_assert(kMultiprocessors == 4);
+  if (blocks > kMultiprocessors)
+    here->fail(Failure::unserved,
+               "waits for its whole grid, but the emulator runs only 4 blocks at once; launch no more");
+  Grid& grid = *here->block->grid;
+  for (const std::uint64_t all = (grid.arrivals++ / blocks + 1) * blocks; grid.arrivals < all;)
+    wait_as(thread, State::paused);
+}
+
+// The text is made first, so that a bad %s faults while no stream is locked.
+[[gnu::format(printf, 1, 0)]] int print(const char* format, std::va_list arguments) {
+  char* line = nullptr;
+  const int length = ::vasprintf(&line, format, arguments);
+  if (length < 0) return length;
+  std::fwrite(line, 1, static_cast<std::size_t>(length), stdout);
+  std::fflush(stdout);
+  std::free(line);
+  return length;
+}
 
 constexpr emulator::Runtime kRuntime{
-    .sync_block = [](emulator::Thread* thread,
-                     bool vote) { return lane_of(thread).multiprocessor.sync_block(lane_of(thread), vote); },
-    .across_warp =
-        [](emulator::Thread* thread, unsigned mask, void* state, emulator::WarpFunction function) {
-          lane_of(thread).multiprocessor.across_warp(lane_of(thread), mask, state, function);
+    .sync_block =
+        [](Thread* thread, bool vote) {
+          Barriers& barriers = here->barriers;
+          barriers.arrive_at_block(lane_of(thread), vote);
+          lane_of(thread).fiber.leave();
+          return barriers.last_votes();
         },
-    .pause =
-        [](emulator::Thread* thread) {
-          lane_of(thread).state = State::paused;
+    .across_warp =
+        [](Thread* thread, unsigned mask, void* state, emulator::WarpFunction function) {
+          here->barriers.arrive_at_warp(lane_of(thread), mask, state, function);
           lane_of(thread).fiber.leave();
         },
+    .across_threads =
+        [](Thread* thread, unsigned first, unsigned count, void* state, emulator::GroupFunction function) {
+          here->barriers.arrive_at_range(lane_of(thread), first, count, state, function);
+          lane_of(thread).fiber.leave();
+        },
+    .converge =
+        [](Thread* thread, unsigned place) {
+          lane_of(thread).mask = place;
+          wait_as(thread, State::converging);
+          return lane_of(thread).mask;
+        },
+    .sync_grid = sync_grid,
+    .pause = [](Thread* thread) { wait_as(thread, State::paused); },
     .nanoseconds = []() -> unsigned long long {
       return static_cast<unsigned long long>(
           std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
-    }};
+    },
+    .print = print,
+    .fail = [](Thread* /*thread*/, Failure failure, const char* words) { here->fail(failure, words); },
+    .misaligned = on_misaligned,
+    .divided_by_zero = on_division_by_zero};
 
-Lane::Lane(Multiprocessor& owner, unsigned number)
-    : Thread(), multiprocessor(owner), warp(number / kWarpSize), fiber([this] { multiprocessor.run_thread(*this); }) {
-  lane = static_cast<int>(number % kWarpSize);
-  runtime = &kRuntime;
-}
-
-void Multiprocessor::start(const Block& block) {
-  block_ = &block;
-  alive_ = threads_ = block.size.x * block.size.y * block.size.z;
-  warps_ = {};
-  while (lanes_.size() < threads_)
-    lanes_.push_back(std::make_unique<Lane>(*this, static_cast<unsigned>(lanes_.size())));
-  for (unsigned i = 0; i < threads_; ++i) {
-    Lane& lane = *lanes_[i];
-    lane.thread_index = {i % block.size.x, i / block.size.x % block.size.y, i / block.size.x / block.size.y};
-    lane.block_index = block.index;
-    lane.block_size = block.size;
-    lane.grid_size = block.grid_size;
-    lane.shared = block.shared;
-    lane.state = State::ready;
-    warps_[lane.warp].alive |= 1U << lane.lane;
+void Multiprocessor::start(const Block& next) {
+  // A block that stopped has left its threads in the middle of the kernel.
+  for (std::size_t i = 0; i < lanes_.size() && (barriers.alive() > 0 || failed_ != nullptr); ++i) {
+    if (lanes_[i]->state != State::done || lanes_[i].get() == failed_) lanes_[i]->fiber.restart();
+    lanes_[i]->state = State::done;
   }
+  failed_ = nullptr;
+  block = &next;
+  const unsigned threads = next.size.x * next.size.y * next.size.z;
+  while (lanes_.size() < threads) {
+    lanes_.push_back(std::make_unique<Lane>(static_cast<unsigned>(lanes_.size()), [this](Lane& lane) {
+      try {
+        block->run(&lane, block->arguments);
+        return barriers.end(lane);
+      } catch (...) {  // NOLINT(bugprone-empty-catch): failing leaves the fiber, which a handler must not do
+      }
+      fail(Failure::fault, "threw an exception");
+    }));
+  }
+  for (unsigned i = 0; i < threads; ++i) {
+    Lane& lane = *lanes_[i];
+    lane.thread_index = {i % next.size.x, i / next.size.x % next.size.y, i / next.size.x / next.size.y};
+    lane.block_index = next.index;
+    lane.block_size = next.size;
+    lane.grid_size = next.grid_size;
+    lane.idle_atomics = 0;
+    lane.shared = next.shared;
+    lane.runtime = &kRuntime;
+    lane.state = State::ready;
+  }
+  barriers = Barriers(std::span(lanes_).first(threads));
 }
 
 // Fresh stacks are a thousand times slower than used ones, so multiprocessors are kept for good.
@@ -197,22 +206,38 @@ struct Pool {
   std::deque<Multiprocessor> all;
   std::vector<Multiprocessor*> idle;
 };
+constinit LeafMutex pool_mutex;
+Pool* pool = nullptr;
+
+Multiprocessor* borrow() {
+  const std::lock_guard lock(pool_mutex);
+  if (pool == nullptr) pool = new Pool;
+  if (pool->idle.empty()) {
+    pool->idle.reserve(pool->all.size() + 1);
+    pool->idle.push_back(&pool->all.emplace_back());
+  }
+  here = pool->idle.back();
+  pool->idle.pop_back();
+  return here;
+}
+
+void give_back(Multiprocessor* multiprocessor) {
+  const std::lock_guard lock(pool_mutex);
+  here = nullptr;
+  pool->idle.push_back(multiprocessor);
+}
+
+void catch_fault(int signal, const void* address) {
+  if (here != nullptr && here->running != nullptr) here->fail(Failure::fault, nullptr, signal, address);
+}
 
 }  // namespace
 
-bool run_block(const Block& block) {
-  static constinit LeafMutex mutex;
-  std::unique_lock lock(mutex);
-  static Pool* const pool = new Pool;
-  if (pool->idle.empty()) pool->idle.push_back(&pool->all.emplace_back());
-  Multiprocessor* multiprocessor = pool->idle.back();
-  pool->idle.pop_back();
-  lock.unlock();
-  // One that is stuck keeps its fibers in the middle of the kernel, and is not used again.
-  if (!multiprocessor->run(block)) return false;
-  lock.lock();
-  pool->idle.push_back(multiprocessor);
-  return true;
+Grid::Grid() : handlers(catch_fault) {}
+
+std::optional<Stop> run_block(const Block& block) {
+  ensure_signal_stack();
+  return std::unique_ptr<Multiprocessor, void (*)(Multiprocessor*)>(borrow(), give_back)->run(block);
 }
 
 }  // namespace shapejit::detail::emulated

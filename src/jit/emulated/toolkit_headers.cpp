@@ -1,0 +1,138 @@
+#include "jit/emulated/toolkit_headers.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "core/toolkits.hpp"
+#include "jit/directives.hpp"
+
+namespace shapejit::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct ServedHeader {
+  std::string_view prefix;  // of its name
+  bool from_toolkit;
+  std::string_view ours;  // in the emulator's library; it follows the toolkit's
+};
+
+// The first that fits counts. Any other header of the toolkit's is used as it is.
+constexpr std::array kServedHeaders{
+    ServedHeader{"cuda_fp16.h", true, "fp16"}, ServedHeader{"cuda_bf16.h", true, "bf16"},
+    ServedHeader{"cuda_fp", true, "bf16"},     ServedHeader{"cooperative_groups", false, "cooperative_groups"},
+    ServedHeader{"cub/", false, "cub"},        ServedHeader{"cuda_pipeline", false, "pipeline"},
+    ServedHeader{"mma.h", false, "wmma"}};
+
+struct Lack {
+  std::string_view word, what;
+};
+constexpr std::array kLacks{
+    Lack{"wmma", "wmma fragments"},
+    Lack{"tex1D", "textures"},
+    Lack{"tex2D", "textures"},
+    Lack{"tex3D", "textures"},
+    Lack{"texCubemap", "textures"},
+    Lack{"surf1D", "surfaces"},
+    Lack{"surf2D", "surfaces"},
+    Lack{"surf3D", "surfaces"},
+    Lack{"__cluster", "clusters"},
+    Lack{"this_cluster", "clusters"},
+    Lack{"cluster_group", "clusters"},
+    Lack{"__barrier_sync", "named barriers"},
+    Lack{"__isShared", "address spaces"},
+    Lack{"__isGlobal", "address spaces"},
+    Lack{"cuda/barrier", "asynchronous barriers and pipelines"},
+    Lack{"cuda/pipeline", "asynchronous barriers and pipelines"},
+    Lack{"namespace 'cub'", "CUB beyond its warp and block reductions, scans, loads and stores"},
+    Lack{"member of 'cub'", "CUB beyond its warp and block reductions, scans, loads and stores"},
+    Lack{"cute/", "CuTe"},
+    Lack{"cutlass/", "CUTLASS"},
+    Lack{"cufftdx", "cuFFTDx"}};
+
+void add_included(std::string_view source, std::set<std::string>& names) {
+  if (source.find("include") == std::string_view::npos) return;
+  for (const Directive& directive : directives_of(source)) {
+    if (!reads_a_file(directive.name) || directive.operands.empty()) continue;
+    const std::string& header = directive.operands[0].text;
+    names.insert(is_identifier(header) ? header : header.substr(1, header.size() - 2));
+  }
+}
+
+std::set<std::string> outside_headers(const Program& program) {
+  std::set<std::string> names;
+  add_included(program.source, names);
+  for (const auto& [name, contents] : program.headers) {
+    if (!name.starts_with("shapejit/common/emulator/")) add_included(contents, names);
+  }
+  for (const std::string& file : program.files) add_included(read_file(file).value_or(""), names);
+  std::erase_if(names, [&](const std::string& name) { return program.headers.contains(name); });
+  return names;
+}
+
+std::vector<std::string> toolkit_folders() {
+  std::vector<std::string> folders;
+  const std::vector<fs::path> roots = toolkit_roots();
+  for (const char* landmark : {"include/cuda_fp16.h", "include/crt", "include/nv", "include/cccl/nv"}) {
+    std::error_code ignored;
+    const auto root =
+        std::ranges::find_if(roots, [&](const fs::path& at) { return fs::exists(at / landmark, ignored); });
+    if (root != roots.end()) folders.push_back((*root / landmark).parent_path());
+  }
+  return folders;
+}
+
+// The toolkit's headers must take their host side, and leave the emulator's keywords alone.
+std::string as_for_the_host(const std::string& name) {
+  std::string before, after;
+  for (const char* macro : {"__CUDACC__", "__CUDA_ARCH__", "__forceinline__"}) {
+    before += text("#pragma push_macro(\"{0}\")\n#undef {0}\n", macro);
+    after += text("#pragma pop_macro(\"{}\")\n", macro);
+  }
+  return text("{}#define __forceinline__ inline\n#include_next <{}>\n{}", before, name, after);
+}
+
+}  // namespace
+
+bool includes_outside_headers(const Program& program) {
+  return !program.files.empty() || !outside_headers(program).empty();
+}
+
+std::vector<std::string> write_toolkit_headers(const Program& program, const fs::path& folder) {
+  const std::vector<std::string> toolkit = toolkit_folders();
+  for (const std::string& name : outside_headers(program)) {
+    if (name.starts_with('/') || name.find("..") != std::string::npos) continue;
+    const auto served =
+        std::ranges::find_if(kServedHeaders, [&](const ServedHeader& it) { return name.starts_with(it.prefix); });
+    const bool in_toolkit = std::ranges::any_of(toolkit, [&](const fs::path& at) {
+      std::error_code ignored;
+      return fs::is_regular_file(at / name, ignored);
+    });
+    const bool stands_in = served != kServedHeaders.end() && !served->from_toolkit;
+    if (!stands_in && !in_toolkit) continue;
+    std::string contents = stands_in ? "" : as_for_the_host(name);
+    if (served != kServedHeaders.end())
+      contents += text("#include \"shapejit/common/emulator/library/{}.hpp\"\n", served->ours);
+    create_private_folders((folder / name).parent_path());
+    replace_file(folder / name, contents);
+  }
+  return toolkit;
+}
+
+std::string what_is_lacking(const std::string& errors) {
+  for (std::string line : split(errors, '\n')) {
+    if (line.find("error") == std::string::npos) continue;
+    for (const std::string_view quote : {"\u2018", "\u2019"}) {  // GCC's, in a UTF-8 locale
+      for (std::size_t at = 0; (at = line.find(quote)) != std::string::npos;) line.replace(at, quote.size(), "'");
+    }
+    const auto lack =
+        std::ranges::find_if(kLacks, [&](const Lack& it) { return line.find(it.word) != std::string::npos; });
+    if (lack != kLacks.end()) return std::string(lack->what);
+  }
+  return "";
+}
+
+}  // namespace shapejit::detail
