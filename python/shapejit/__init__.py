@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from shapejit import _native
 from shapejit._errors import ArgumentError, Error
-from shapejit._ops.gather_linear import gather_linear
 from shapejit._group import Group
+from shapejit._ops.gather_linear import gather_linear
 from shapejit._ops.hyena_conv import hyena_conv
+from shapejit._ops.hyena_mixer import hyena_mixer
 from shapejit._ops.masks import gather_masks, mask_iou, suppress_masks
 from shapejit._ops.rope_index import rope_index
 from shapejit._templates import Kernel, Output, compile
@@ -23,6 +24,7 @@ __all__ = [
     "gather_linear",
     "gather_masks",
     "hyena_conv",
+    "hyena_mixer",
     "mask_iou",
     "rope_index",
     "stats",

@@ -44,6 +44,12 @@ double RelativeError::value() const { return std::isfinite(errors_) ? std::sqrt(
 
 double RelativeError::scale() const { return std::max(values_, std::numeric_limits<double>::min()); }
 
+// Few results may each be off by their roundings in full.
+double tolerance_of(DType dtype, std::int64_t count) {
+  constexpr std::int64_t kEnoughToAverage = 4096;
+  return (dtype == DType::f32 ? 1e-5 : dtype == DType::bf16 ? 2.6e-3 : 1e-3) * (count < kEnoughToAverage ? 3 : 1);
+}
+
 std::int64_t coprime_step(std::int64_t least, std::int64_t period) {
   while (std::gcd(least, period) > 1) ++least;
   return least;

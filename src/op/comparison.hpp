@@ -26,6 +26,9 @@ class RelativeError {
   double errors_ = 0, values_ = 0;
 };
 
+// The relative L2 error that a convolution's results of this type may have, if so many are compared.
+double tolerance_of(DType dtype, std::int64_t count);
+
 // The first step from `least` on that shares no factor with `period`, so that a sample visits every place in it.
 std::int64_t coprime_step(std::int64_t least, std::int64_t period);
 

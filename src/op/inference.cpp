@@ -10,7 +10,8 @@ namespace {
 void check_given(const Declaration& declaration, const std::string& name, const Array& array) {
   std::vector<std::string> names;
   for (const Argument& argument : declaration.arguments()) {
-    if (argument.kind == Argument::Kind::tensor && argument.role != Argument::Role::output) names.push_back(argument.name);
+    if (argument.kind == Argument::Kind::tensor && argument.role != Argument::Role::output)
+      names.push_back(argument.name);
   }
   if (std::ranges::count(names, name) == 0)
     reject("{}: there is no input '{}'; the inputs are {}", declaration.name(), name, join(names, ", "));
@@ -33,8 +34,9 @@ void imply_size(const Declaration& declaration, const Formula& axis, std::int64_
 
 void infer_from(const Declaration& declaration, std::size_t index, const Array& array, Inference& inference) {
   const Slot& slot = declaration.slots[index];
-  for (std::size_t axis = 0; axis < slot.axes.size(); ++axis) imply_size(declaration, slot.axes[axis], array.sizes()[axis], inference);
-  if (slot.presence == declaration.arguments()[index].name && declaration.find_key(slot.presence)->fallback == "false")
+  for (std::size_t axis = 0; axis < slot.axes.size(); ++axis)
+    imply_size(declaration, slot.axes[axis], array.sizes()[axis], inference);
+  if (!slot.presence.empty() && declaration.find_key(slot.presence)->fallback == "false")
     inference.imply(slot.presence, "true");
   if (!slot.implies_type) return;
   const std::vector<DType>& allowed = declaration.arguments()[index].dtypes;
@@ -46,7 +48,8 @@ void conform(const Keys& keys, Arrays& inputs) {
   const TensorSpecs specs = keys.inputs();
   for (auto& [name, array] : inputs) {
     if (!specs.contains(name))
-      reject("{}: {} is given, but the shape leaves it out; its inputs are {}", keys.op(), name, join(names_in(specs), ", "));
+      reject("{}: {} is given, but the shape leaves it out; its inputs are {}", keys.op(), name,
+             join(names_in(specs), ", "));
     const TensorSpec& spec = specs.at(name);
     if (array.sizes() != spec.sizes)
       reject("{}: {} is {}, but the shape needs {}", keys.op(), name, to_string(array.sizes()), to_string(spec.sizes));
@@ -57,7 +60,8 @@ void conform(const Keys& keys, Arrays& inputs) {
 }  // namespace
 
 std::optional<std::string> Inference::given(std::string_view key) const {
-  const auto found = std::ranges::find(shape_, lowercase(key), [](const auto& entry) { return lowercase(entry.first); });
+  const auto found =
+      std::ranges::find(shape_, lowercase(key), [](const auto& entry) { return lowercase(entry.first); });
   return found == shape_.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -65,7 +69,8 @@ void Inference::imply(const std::string& key, const std::string& value) {
   if (!given(key)) shape_.emplace(key, value);
 }
 
-void provide_noise(const Keys& keys, Arrays& inputs, const std::string& name, double deviation, std::mt19937_64& random) {
+void provide_noise(const Keys& keys, Arrays& inputs, const std::string& name, double deviation,
+                   std::mt19937_64& random) {
   const TensorSpecs specs = keys.inputs();
   if (inputs.contains(name) || !specs.contains(name)) return;
   Array& made = inputs.emplace(name, Array(specs.at(name).dtype, specs.at(name).sizes)).first->second;

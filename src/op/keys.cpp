@@ -18,7 +18,10 @@ RankInfo rank_from_shape(const Declaration& declaration, const Shape& shape, int
   }
   if (rank < 0 || rank >= ranks) reject("{}: there is no rank {} among {}", declaration.name(), rank, ranks);
   const std::size_t heap_bytes = group_options_of(shape).heap_bytes;
-  return {.rank = rank, .ranks = ranks, .grouped = ranks > 1, .slot_bytes = ranks > 1 ? slot_bytes_for(heap_bytes, ranks) : 0};
+  return {.rank = rank,
+          .ranks = ranks,
+          .grouped = ranks > 1,
+          .slot_bytes = ranks > 1 ? slot_bytes_for(heap_bytes, ranks) : 0};
 }
 
 [[noreturn]] void reject_key(const Declaration& declaration, const std::string& key) {
@@ -26,7 +29,8 @@ RankInfo rank_from_shape(const Declaration& declaration, const Shape& shape, int
   std::ranges::transform(declaration.keys, std::back_inserter(names), &Key::name);
   const std::string own = join(names, ", ");
   names.insert(names.end(), {"ranks", "heap_bytes", "arch", "format"});
-  reject("{}: there is no key '{}' (did you mean {}?); the keys are {}", declaration.name(), key, nearest(key, names), own);
+  reject("{}: there is no key '{}' (did you mean {}?); the keys are {}", declaration.name(), key, nearest(key, names),
+         own);
 }
 
 }  // namespace
@@ -49,7 +53,8 @@ Keys::Keys(const Declaration& declaration, const Shape& shape, RankInfo ranks, b
   if (!declaration.sequence.empty()) {
     const std::int64_t chunks = ranks.ranks > 1 && flag(declaration.zigzag) ? 2 * ranks.ranks : ranks.ranks;
     if (const std::int64_t length = (*this)[declaration.sequence]; length % chunks != 0)
-      reject("{}: {} is {}, but {} ranks split it into {} equal chunks", op(), declaration.sequence, length, ranks.ranks, chunks);
+      reject("{}: {} is {}, but {} ranks split it into {} equal chunks", op(), declaration.sequence, length,
+             ranks.ranks, chunks);
   }
   if (declaration.derive_keys) declaration.derive_keys(*this);
 }
@@ -65,7 +70,7 @@ std::optional<std::string> Keys::given(std::string_view key) const {
   return found == values_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void Keys::set(std::string_view key, std::int64_t value) { values_[lowercase(key)] = std::to_string(value); }
+void Keys::set(std::string_view key, std::string word) { values_[lowercase(key)] = std::move(word); }
 
 std::string Keys::word(std::string_view key) const { return given(key).value_or(key_named(key).fallback); }
 
@@ -77,7 +82,8 @@ std::int64_t Keys::operator[](std::string_view key) const {
   const bool is_size = declared.kind == Key::Kind::size;
   std::int64_t exact = 0;
   const char* end = written->data() + written->size();
-  if (const auto read = std::from_chars(written->data(), end, exact); !is_size && read.ec == std::errc() && read.ptr == end)
+  if (const auto read = std::from_chars(written->data(), end, exact);
+      !is_size && read.ec == std::errc() && read.ptr == end)
     return exact;
   const double number = parse_number(*written).value_or(0.5);
   if (number != std::floor(number) || std::abs(number) > 0x1p48 || (is_size && number < 0))
@@ -155,14 +161,18 @@ TensorSpec Keys::spec_of(std::size_t index) const {
     sizes.erase(sizes.begin());
   }
   const auto own = given(argument.name + ".dtype");
-  return {.dtype = own ? parse_dtype(*own) : slot.type.empty() ? argument.dtypes[0] : dtype(slot.type).value(), .sizes = Dims(sizes)};
+  return {.dtype = own                 ? parse_dtype(*own)
+                   : slot.type.empty() ? argument.dtypes[0]
+                                       : dtype(slot.type).value(),
+          .sizes = Dims(sizes)};
 }
 
 TensorSpecs Keys::specs_but(Argument::Role role) const {
   TensorSpecs specs;
   for (std::size_t i = 0; i < declaration_.slots.size(); ++i) {
     const Argument& argument = declaration_.arguments()[i];
-    if (argument.kind == Argument::Kind::tensor && argument.role != role && is_given(i)) specs.emplace(argument.name, spec_of(i));
+    if (argument.kind == Argument::Kind::tensor && argument.role != role && is_given(i))
+      specs.emplace(argument.name, spec_of(i));
   }
   return specs;
 }

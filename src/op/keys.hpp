@@ -31,7 +31,7 @@ class Keys {
   [[nodiscard]] std::optional<DType> dtype(std::string_view key) const;  // none for "none"
 
   // For `derive_keys`.
-  void set(std::string_view key, std::int64_t value);
+  void set(std::string_view key, std::string word);
   void set_list(const std::string& argument, std::vector<std::int64_t> values) { lists_[argument] = std::move(values); }
 
   // This rank's tensors. One that is updated in place is among both.

@@ -103,7 +103,9 @@ class NotationReader {
     std::string name = draft_.arguments[index];
     std::string body = split_off(name, is_tensor(index) ? ":" : "=").value_or("");
     if (const auto other = split_off(name, " if ")) argument.given_with = argument_named(*other);
-    if ((split_off(name, "?") || argument.given_with) != argument.optional)
+    const auto flag = split_off(name, "?");
+    made_.slots[index].presence = flag.value_or("");
+    if ((flag || argument.given_with) != argument.optional)
       reject("{} must have a '?' or an 'if' exactly if its field is optional", name);
     if (made_.find_argument(name)) reject("the argument '{}' is there twice", name);
     argument.name = name;
@@ -245,7 +247,8 @@ class NotationReader {
     });
   }
 
-  // A shape leaves out an optional input by its type's key, by a count that is its own, or by a flag of its name.
+  // A shape leaves out an optional input by its type's key, by a count that is its own, or by a flag: the one after its
+  // "?", else that of its name.
   void read_presence(std::size_t index) {
     const Argument& argument = arguments_[index];
     Slot& slot = made_.slots[index];
@@ -253,7 +256,7 @@ class NotationReader {
       return;
     if (const Key* type = key_named(slot.type); type != nullptr && type->may_be_none && type->argument == index) {
       slot.presence = type->name;
-    } else if (Key* flag = key_named(argument.name)) {
+    } else if (Key* flag = key_named(slot.presence.empty() ? argument.name : slot.presence)) {
       slot.presence = flag->name;
       flag->choices = flag->fallback == "false" ? "false|true" : "true|false";
     } else if (!slot.axes.empty() && uses_[slot.axes[0].name] == 1) {

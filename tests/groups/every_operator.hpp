@@ -1,6 +1,7 @@
 // One rank's share of calls that reach every exchanging kernel.
 #pragma once
 
+#include "cli/operands.hpp"
 #include "ops/gather_linear/trial.hpp"
 #include "ops/hyena_conv/trial.hpp"
 #include "ops/masks/trial.hpp"
@@ -23,6 +24,20 @@ inline MaskTrial mask_trial(Engine& engine, Group& group, Stream stream, std::ui
           {.group = &group, .stream = stream, .counts = counts}};
 }
 
+// With taps or with modes, and a state.
+inline bool mixes_right(Engine& engine, Group& group, Stream stream, const char* modal) {
+  const Operator& op = find_operator("hyena_mixer");
+  const int rank = group.rank(), ranks = group.size();
+  Shape shape{{"B", "2"},  {"D", "40"},      {"L", std::to_string(32 * ranks)},
+              {"K", "16"}, {"modal", modal}, {"state", "true"}};
+  Arrays inputs;
+  op.complete(shape, inputs, 1);
+  cli::Operands operands(engine, shape, op.shard(shape, inputs, rank, ranks), op.outputs(shape, rank, ranks), stream);
+  op.call(engine, shape, operands.tensors(), &group, stream);
+  engine.check(stream);
+  return op.verify(shape, inputs, operands.download(stream), rank, ranks).ok();
+}
+
 // With slots of 4 KiB, each of the later calls goes in pieces.
 inline void expect_every_operator_right(Engine& engine, Group& group, Stream stream) {
   const std::int64_t ranks = group.size();
@@ -33,6 +48,8 @@ inline void expect_every_operator_right(Engine& engine, Group& group, Stream str
       convolves_right(engine, {.batch = 2, .channels = 10, .groups = 5, .length = 32 * ranks, .taps = 7}, setting));
   EXPECT_TRUE(
       convolves_right(engine, {.batch = 2, .channels = 10, .groups = 5, .length = 32 * ranks, .taps = 300}, setting));
+  if (ranks > 3) return;  // each number of ranks has kernels of its own, which take long to compile
+  for (const char* modal : {"false", "true"}) EXPECT_TRUE(mixes_right(engine, group, stream, modal));
 }
 
 inline GroupOptions small_slots(int ranks) {

@@ -7,6 +7,7 @@ import sys
 import pytest
 import test_gather_linear as linear
 import test_hyena_conv as hyena
+import test_hyena_mixer as mixer
 import test_masks as masks
 import test_rope_index as rope
 import torch
@@ -27,6 +28,8 @@ def examples(device, group):
     logits, scores, last = masks.scene(9, device)
     conv = *hyena.arguments(device, 600, 7), True, False, False
     prompt = *rope.prompts(device, 1, 2), *rope.SETTINGS, "qwen2.5-vl", None
+    layer = mixer.Layer(device, 7)
+    mixing = layer.z(9), layer.featurizer, layer.filter, None, layer.skip, None, None, *layer.state(), False, True
     return {
         "gather_linear": tracked(x, weight, bias),
         "gather_linear_into": (x, weight, bias, x.new_zeros(12, 56)),
@@ -40,6 +43,9 @@ def examples(device, group):
         "hyena_conv": conv,
         "hyena_conv_into": (*conv, conv[0].new_zeros(1, 600, 4)),
         "hyena_conv_across": (*conv, group),
+        "hyena_mixer": mixing,
+        "hyena_mixer_into": (*mixing, layer.noise(1, 9, 32)),
+        "hyena_mixer_across": (*mixing, group),
         "rope_index": (*prompt, True),
         "rope_index_capturable": prompt,
     }

@@ -12,7 +12,6 @@ namespace {
 constexpr std::int64_t kMostProducts = std::int64_t{1} << 29;  // about a second
 constexpr std::int64_t kMostChecked = std::int64_t{1} << 22;
 constexpr std::int64_t kMostRowSamples = std::int64_t{1} << 23;
-constexpr std::int64_t kEnoughToAverage = 4096;
 
 // One channel of one batch row.
 class Sequence {
@@ -60,10 +59,7 @@ std::int64_t step_for(std::int64_t count, std::int64_t most) {
 Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results) {
   const Array& out = results.at("out");
   const std::vector<std::int64_t> times = keys.positions();
-  Verdict verdict{.tolerance = out.dtype() == DType::f32    ? 1e-5
-                               : out.dtype() == DType::bf16 ? 2.6e-3
-                                                            : 1e-3,
-                  .total = out.elements()};
+  Verdict verdict{.total = out.elements()};
   if (verdict.total == 0) return verdict;
   const Dims& sizes = inputs.at("x1").sizes();
   const std::int64_t rows = sizes[0] * sizes[1];
@@ -83,8 +79,7 @@ Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arr
     }
   }
   verdict.error = error.value();
-  // Few outputs may each be off by both roundings in full.
-  if (verdict.checked < kEnoughToAverage) verdict.tolerance *= 3;
+  verdict.tolerance = tolerance_of(out.dtype(), verdict.checked);
   return verdict;
 }
 

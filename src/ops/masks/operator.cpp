@@ -19,13 +19,15 @@ void check_stack(const char* op, const char* name, const Dims& sizes) {
   if (sizes.size() == 0) reject("{}: {} is [], but must be [objects, ...]", op, name);
   const std::int64_t pixels = pixels_in(sizes);
   if (sizes[0] > kMaxObjects || pixels > kMaxPixels || sizes[0] * pixels > kMaxElements)
-    reject("{}: {} is {}; the limits are 2^24 objects, 2^30 pixels in a mask and 2^42 in all", op, name, to_string(sizes));
+    reject("{}: {} is {}; the limits are 2^24 objects, 2^30 pixels in a mask and 2^42 in all", op, name,
+           to_string(sizes));
 }
 
 // Returns the sizes of all ranks' masks together.
 Dims check_counts(const char* op, Dims sizes, const ObjectCounts& counts, const RankInfo& ranks) {
   check_stack(op, "masks", sizes);
-  if (!counts && ranks.ranks > 1) reject("{}: num_obj_per_gpu is missing, but a group of {} ranks needs it", op, ranks.ranks);
+  if (!counts && ranks.ranks > 1)
+    reject("{}: num_obj_per_gpu is missing, but a group of {} ranks needs it", op, ranks.ranks);
   if (!counts) return sizes;
   if (std::ssize(*counts) != ranks.ranks) {
     reject("{}: num_obj_per_gpu has {} entries, but must have {}: one for each rank{}", op, counts->size(), ranks.ranks,
@@ -36,7 +38,8 @@ Dims check_counts(const char* op, Dims sizes, const ObjectCounts& counts, const 
       reject("{}: num_obj_per_gpu[{}] is {}, but must be from 0 to 2^24", op, &count - counts->data(), count);
   }
   if (const std::int64_t own = (*counts)[static_cast<std::size_t>(ranks.rank)]; own != sizes[0])
-    reject("{}: masks is {}, but num_obj_per_gpu[{}] gives this rank {} objects", op, to_string(sizes), ranks.rank, own);
+    reject("{}: masks is {}, but num_obj_per_gpu[{}] gives this rank {} objects", op, to_string(sizes), ranks.rank,
+           own);
   sizes[0] = std::accumulate(counts->begin(), counts->end(), std::int64_t{0});
   check_stack(op, "the result", sizes);
   return sizes;
@@ -50,9 +53,10 @@ std::int64_t first_object(const ObjectCounts& counts, const RankInfo& ranks) {
 void deal_objects(Keys& keys) {
   const std::int64_t all = keys["N"], ranks = keys.ranks().ranks;
   std::vector<std::int64_t> counts{keys.given("own") && !keys.is_whole() ? keys["own"] : (all + ranks - 1) / ranks};
-  if (counts[0] > all) reject("{}: own is {}, but all ranks hold only N = {}", keys.op(), counts[0], counted(all, "object"));
+  if (counts[0] > all)
+    reject("{}: own is {}, but all ranks hold only N = {}", keys.op(), counts[0], counted(all, "object"));
   for (int rank = 1; rank < ranks; ++rank) counts.push_back((all - counts[0] + ranks - 1 - rank) / (ranks - 1));
-  keys.set("own", counts[static_cast<std::size_t>(keys.ranks().rank)]);
+  keys.set("own", std::to_string(counts[static_cast<std::size_t>(keys.ranks().rank)]));
   keys.set_list("num_obj_per_gpu", counts);
 }
 
@@ -64,7 +68,8 @@ void drop_share(const Struct& /*call*/, const RankInfo& ranks, Shape& shape) {
 }
 
 void infer_objects(Inference& inference) {
-  if (inference.inputs().contains("masks")) inference.imply("N", std::to_string(inference.inputs().at("masks").sizes()[0]));
+  if (inference.inputs().contains("masks"))
+    inference.imply("N", std::to_string(inference.inputs().at("masks").sizes()[0]));
 }
 
 // What gather_masks and suppress_masks have in common, but for their outputs.
@@ -85,7 +90,9 @@ Declare<Struct> gathering(const char* name, const std::string& more_keys) {
       .in_place("out", "masks", masks_in_place, "work in place: masks is then exactly this rank's rows of out")
       .in_place("out_scores", "scores", scores_in_place, "make scores exactly this rank's rows of it")
       .group(&Struct::group, "num_obj_per_gpu ... dtype scores")
-      .check([name](const Struct& call, const RankInfo& ranks) { check_counts(name, call.masks.sizes(), call.num_obj_per_gpu, ranks); })
+      .check([name](const Struct& call, const RankInfo& ranks) {
+        check_counts(name, call.masks.sizes(), call.num_obj_per_gpu, ranks);
+      })
       .derive_keys(deal_objects)
       .other_keys(nullptr, drop_share<Struct>)
       .infer_keys(infer_objects)
@@ -93,24 +100,24 @@ Declare<Struct> gathering(const char* name, const std::string& more_keys) {
 }
 
 const Declaration& kGather = gathering<GatherMasks>("gather_masks", "")
-        .out(&GatherMasks::out, "out: f32[N, ...]", "the masks of all ranks")
-        .out(&GatherMasks::out_scores, "out_scores if scores: f32[N]", kPerObject)
-        .planner(prepare_gathering, plans, generic_variants)
-        .reference(compare_gathering)
-        .listed();
+                                 .out(&GatherMasks::out, "out: f32[N, ...]", "the masks of all ranks")
+                                 .out(&GatherMasks::out_scores, "out_scores if scores: f32[N]", kPerObject)
+                                 .planner(prepare_gathering, plans, generic_variants)
+                                 .reference(compare_gathering)
+                                 .listed();
 
 // The threshold, the direction and last_occluded are each rank's own affair: they do not change what crosses.
 const Declaration& kSuppress = gathering<SuppressMasks>("suppress_masks", " threshold=0.7 reverse=false")
-        .in(&SuppressMasks::last_occluded, "last_occluded: i64|i32[N]", kPerObject)
-        .in(&SuppressMasks::iou_threshold, "iou_threshold = threshold")
-        .in(&SuppressMasks::reverse, "reverse")
-        .out(&SuppressMasks::out, "out: f32[N, ...]", "the masks of all ranks")
-        .out(&SuppressMasks::out_scores, "out_scores if scores: f32[N]", kPerObject)
-        .out(&SuppressMasks::suppressed, "suppressed: bool[N]", kPerObject)
-        .out(&SuppressMasks::areas, "areas?: i64[N]", kPerObject)
-        .planner(prepare_suppression, plans, generic_variants)
-        .reference(compare_suppression)
-        .listed();
+                                   .in(&SuppressMasks::last_occluded, "last_occluded: i64|i32[N]", kPerObject)
+                                   .in(&SuppressMasks::iou_threshold, "iou_threshold = threshold")
+                                   .in(&SuppressMasks::reverse, "reverse")
+                                   .out(&SuppressMasks::out, "out: f32[N, ...]", "the masks of all ranks")
+                                   .out(&SuppressMasks::out_scores, "out_scores if scores: f32[N]", kPerObject)
+                                   .out(&SuppressMasks::suppressed, "suppressed: bool[N]", kPerObject)
+                                   .out(&SuppressMasks::areas, "areas?: i64[N]", kPerObject)
+                                   .planner(prepare_suppression, plans, generic_variants)
+                                   .reference(compare_suppression)
+                                   .listed();
 
 void check_stacks(const MaskIou& call, const RankInfo& /*ranks*/) {
   check_stack("mask_iou", "a", call.a.sizes());
@@ -124,17 +131,17 @@ void infer_stack_types(Inference& inference) {
 }
 
 const Declaration& kIou = Declare<MaskIou>("mask_iou", "N M H=288 W=288 dtype=f32|bf16|f16|bool|u8 b_dtype=dtype")
-        .rest("H W")
-        .in(&MaskIou::a, "a: dtype[N, ...]")
-        .in(&MaskIou::b, "b: b_dtype[M, ...]", "its masks have the shape of a's")
-        .out(&MaskIou::out, "out: f32[N, M]", "one for each pair of masks")
-        .may_overlap("out", "a b")  // they have been packed by the time that it is written
-        .check(check_stacks)
-        .planner(prepare_iou, plans, generic_variants)
-        .reference(compare_iou)
-        .infer_keys(infer_stack_types)
-        .make_inputs(make_discs)
-        .listed();
+                              .rest("H W")
+                              .in(&MaskIou::a, "a: dtype[N, ...]")
+                              .in(&MaskIou::b, "b: b_dtype[M, ...]", "its masks have the shape of a's")
+                              .out(&MaskIou::out, "out: f32[N, M]", "one for each pair of masks")
+                              .may_overlap("out", "a b")  // they have been packed by the time that it is written
+                              .check(check_stacks)
+                              .planner(prepare_iou, plans, generic_variants)
+                              .reference(compare_iou)
+                              .infer_keys(infer_stack_types)
+                              .make_inputs(make_discs)
+                              .listed();
 
 }  // namespace
 }  // namespace detail::masks

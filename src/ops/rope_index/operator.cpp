@@ -43,7 +43,7 @@ void check(const RopeIndex& call, const RankInfo& /*ranks*/) {
 // A row of fewer than four tokens has no room for an image and a video.
 void derive_keys(Keys& keys) {
   for (const char* key : {"images", "videos"}) {
-    if (keys["S"] < 4 && !keys.given(key)) keys.set(key, 0);
+    if (keys["S"] < 4 && !keys.given(key)) keys.set(key, "0");
   }
 }
 
