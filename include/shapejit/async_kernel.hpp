@@ -16,7 +16,8 @@ namespace detail {
 // An AsyncKernel without its C++ signature.
 class SHAPEJIT_API PendingKernel {
  public:
-  PendingKernel(Engine& engine, const KernelSpec& spec, std::span<const std::uint32_t> parameters,
+  // Without `parameters`, any will do.
+  PendingKernel(Engine& engine, const KernelSpec& spec, std::optional<std::span<const std::uint32_t>> parameters,
                 std::optional<Device> device);
 
   // Null while the fallback should serve.
@@ -62,6 +63,20 @@ class AsyncKernel<void(Parameters...)> {
  private:
   detail::PendingKernel pending_;
   Fallback fallback_;
+};
+
+// The same for hosts that learn a kernel's signature at run time, and call the fallback themselves.
+class UntypedAsyncKernel {
+ public:
+  UntypedAsyncKernel(Engine& engine, const KernelSpec& spec, std::optional<Device> device = {})
+      : pending_(engine, spec, std::nullopt, device) {}
+
+  // Given the stream of a launch, this waits if that stream captures.
+  [[nodiscard]] bool ready(std::optional<Stream> stream = {}) const { return pending_.for_launch(stream) != nullptr; }
+  [[nodiscard]] UntypedKernel wait() const { return UntypedKernel(pending_.wait()); }
+
+ private:
+  detail::PendingKernel pending_;
 };
 
 // Like Engine::compile, but returns at once. `fallback` may be another kernel, or any function of a launch and the

@@ -60,6 +60,9 @@ class SHAPEJIT_API Engine {
   // Puts the cubin for `arch` ("sm_90", "90" or "9.0") in the cache. Needs no GPU, and compiles even with jit=off.
   KernelRecord build(const KernelSpec& spec, std::string_view arch);
 
+  // Builds likewise, and tells what the kernel takes of a multiprocessor.
+  Usage usage(const KernelSpec& spec, std::string_view arch);
+
   // Waits until nothing compiles in the background. Each shape's next calls then load its exact plan.
   void wait_for_compiles() const;
 

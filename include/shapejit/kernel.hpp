@@ -7,8 +7,10 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -19,14 +21,22 @@
 
 namespace shapejit {
 
-// A number becomes `constexpr <its type> name = value;`, and a DType becomes `using name = <that type>;`.
+// NVIDIA's own types for the elements of f16 and bf16 arrays.
+enum class CudaType : std::uint8_t { half, bfloat16 };
+
+constexpr const char* to_string(CudaType type) { return type == CudaType::half ? "__half" : "__nv_bfloat16"; }
+
+// A number becomes `constexpr <its type> name = value;`, and a type becomes `using name = <that type>;`.
 struct Constant {
-  using Value =
-      std::variant<bool, int, unsigned, long, unsigned long, long long, unsigned long long, float, double, DType>;
+  using Value = std::variant<bool, int, unsigned, long, unsigned long, long long, unsigned long long, float, double,
+                             DType, CudaType>;
 
   std::string name;
   Value value;
 };
+
+// "__half", "__nv_bfloat16", or whatever parse_dtype accepts.
+SHAPEJIT_API Constant::Value parse_type(std::string_view name);
 
 struct KernelSpec {
   std::string source{};
@@ -52,6 +62,14 @@ struct KernelRecord {
   double milliseconds;
 };
 
+// What a kernel takes of a multiprocessor.
+struct Usage {
+  std::size_t registers;     // of a thread
+  std::size_t shared_bytes;  // static, of a block
+  std::size_t local_bytes;   // a thread's stack
+  std::size_t spill_store_bytes, spill_load_bytes;
+};
+
 struct Dim3 {
   constexpr Dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1) : x(width), y(height), z(depth) {}
 
@@ -67,6 +85,7 @@ struct Launch {
   Dim3 cluster{};
   bool dependent = false;  // may start early, so the kernel must call wait_for_predecessor(); ignored before sm_90
   Stream stream = nullptr;
+  bool cooperative = false;  // all blocks run at once, so that the grid can synchronise
 };
 
 namespace detail {
@@ -110,8 +129,19 @@ class SHAPEJIT_API LoadedKernel {
 
   [[nodiscard]] std::span<const std::uint32_t> parameter_codes() const;
 
+  // A __constant__ or __device__ variable, such as "ns::taps", as a tensor of its bytes on the device. Kernels that
+  // were compiled from equal specs share it.
+  [[nodiscard]] Tensor variable(std::string_view name) const;
+
+  // Copy the whole of one from or to memory of the host or the device. Both are ordered on `stream`, and wait for it.
+  void write(std::string_view name, std::span<const std::byte> from, Stream stream = nullptr) const;
+  void read(std::string_view name, std::span<std::byte> to, Stream stream = nullptr) const;
+
  protected:
+  // An empty grid does nothing.
   void launch(const Launch& launch, void** arguments) const;
+
+  [[nodiscard]] const Function& function() const { return *function_; }
 
  private:
   std::shared_ptr<const Function> function_;
@@ -147,6 +177,7 @@ struct Parameter {
   std::size_t bytes;  // 0 for a pointer to anything but a number
   bool is_pointer;
   bool points_to_const;
+  std::optional<DType> dtype{};  // if it is a number of any element type, NVIDIA's 16-bit ones included
 };
 
 // In words: "a pointer to a 4-byte float".

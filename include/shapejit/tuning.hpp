@@ -26,6 +26,11 @@ struct Candidate {
 SHAPEJIT_API std::string tune(Engine& engine, const std::string& problem, std::span<const Candidate> candidates,
                               std::optional<Device> device = {});
 
+// The same for candidates that a graph cannot capture, such as those that allocate. They are timed on `stream`.
+SHAPEJIT_API std::string tune_on_stream(Engine& engine, const std::string& problem,
+                                        std::span<const Candidate> candidates, Stream stream,
+                                        std::optional<Device> device = {});
+
 // The winner that a bundle or the cache holds for this model of GPU.
 SHAPEJIT_API std::optional<std::string> tuned(Engine& engine, const std::string& problem,
                                               std::optional<Device> device = {});

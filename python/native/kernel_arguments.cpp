@@ -22,17 +22,25 @@ bool may_be_number(nb::handle value) {
   return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()) || library_of(value) == nullptr;
 }
 
-// A parameter's sign is not known, so either range will do.
+// Either sign will do for a plain char, whose type tells none.
+std::pair<std::int64_t, std::uint64_t> range_of(const Parameter& wanted) {
+  using enum ElementType::Kind;
+  const std::size_t spare_bits = 64 - 8 * wanted.bytes;
+  const auto is = [&](ElementType::Kind kind) { return wanted.dtype && element_type(*wanted.dtype).kind == kind; };
+  if (is(boolean)) return {0, 1};
+  return {is(unsigned_integer) ? 0 : INT64_MIN >> spare_bits, UINT64_MAX >> spare_bits >> (is(signed_integer) ? 1 : 0)};
+}
+
 void put_integer(void* slot, nb::handle value, const Parameter& wanted, Subject subject) {
   const nb::object number = nb::steal(may_be_number(value) ? PyNumber_Index(value.ptr()) : nullptr);
   if (!number.is_valid()) reject_argument(subject, a_type(value), wanted);
-  const std::size_t spare_bits = 64 - 8 * wanted.bytes;
+  const auto [least, most] = range_of(wanted);
   const bool negative = number < nb::int_(0);
   const std::uint64_t bits =
       negative ? static_cast<std::uint64_t>(PyLong_AsLongLong(number.ptr())) : PyLong_AsUnsignedLongLong(number.ptr());
-  const bool fits =
-      negative ? static_cast<std::int64_t>(bits) >= INT64_MIN >> spare_bits : bits <= UINT64_MAX >> spare_bits;
-  if (PyErr_Occurred() != nullptr || !fits) reject_argument(subject, "out of range", wanted);
+  const bool fits = negative ? static_cast<std::int64_t>(bits) >= least : bits <= most;
+  if (PyErr_Occurred() != nullptr || !fits)
+    reject_argument(subject, "out of range", wanted, ", from " + std::to_string(least) + " to " + std::to_string(most));
   std::memcpy(slot, &bits, wanted.bytes);
 }
 
@@ -50,6 +58,24 @@ void put_real(void* slot, nb::handle value, const Parameter& wanted, Subject sub
   std::memcpy(slot, &narrow, sizeof(narrow));
 }
 
+// Whether it is a Python number for one element of a type that is a struct in kernels, such as __half.
+bool is_number_for_element(nb::handle value, const Parameter& wanted) {
+  const bool is_number = PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()) || PyComplex_Check(value.ptr());
+  return is_number && wanted.dtype && std::cmp_equal(size_of(*wanted.dtype), wanted.bytes);
+}
+
+void put_element(void* slot, nb::handle value, const Parameter& wanted, DType dtype, Subject subject) {
+  const bool is_complex = element_type(dtype).kind == ElementType::Kind::complex;
+  const Py_complex number = PyComplex_AsCComplex(value.ptr());
+  if (PyErr_Occurred() != nullptr) reject_argument(subject, "out of range", wanted);
+  if (PyComplex_Check(value.ptr()) && !is_complex) reject_argument(subject, a_type(value), wanted);
+  Array parts(!is_complex ? dtype : dtype == DType::c64 ? DType::f32 : DType::f64, {2});
+  parts.set(0, number.real);
+  parts.set(1, number.imag);
+  if (std::isinf(parts.get(0)) && !std::isinf(number.real)) reject_argument(subject, "out of range", wanted);
+  std::memcpy(slot, parts.bytes().data(), wanted.bytes);
+}
+
 void put_struct(void* slot, nb::handle value, const Parameter& wanted, Subject subject) {
   Py_buffer buffer;
   if (PyObject_GetBuffer(value.ptr(), &buffer, PyBUF_SIMPLE) != 0)
@@ -60,9 +86,12 @@ void put_struct(void* slot, nb::handle value, const Parameter& wanted, Subject s
   if (bytes != wanted.bytes) reject_argument(subject, std::to_string(bytes) + " bytes long", wanted);
 }
 
-// A pointer to void or to a struct fits any array, as it fits any pointer in C++.
+// A pointer to void or to a struct that is no number fits any array, as it fits any pointer in C++.
 bool elements_fit(DLDataType type, const Parameter& wanted) {
-  if (wanted.kind == Parameter::Kind::other) return true;
+  if (wanted.kind == Parameter::Kind::other) {
+    const DLDataType own = wanted.dtype ? dlpack_type(*wanted.dtype) : type;
+    return type.code == own.code && type.bits == own.bits && type.lanes == own.lanes;
+  }
   const bool integer = type.code == kDLInt || type.code == kDLUInt || type.code == kDLBool;
   return (wanted.kind == Parameter::Kind::integer ? integer : type.code == kDLFloat) && type.lanes == 1 &&
          type.bits == 8 * wanted.bytes;
@@ -104,6 +133,7 @@ KernelArguments::KernelArguments(const char* kernel, std::span<const NamedParame
   for (const NamedParameter& parameter : parameters) count += slots_for(parameter);
   slots_.resize(count);
   addresses_.reserve(parameters.size());
+  arrays_.reserve(parameters.size());
 
   // Outputs come last, since they are modelled on the first array.
   std::vector<std::size_t> wanted_outputs;
@@ -121,6 +151,8 @@ KernelArguments::KernelArguments(const char* kernel, std::span<const NamedParame
       put_integer(slot, value, type, subject);
     } else if (type.kind == Parameter::Kind::floating) {
       put_real(slot, value, type, subject);
+    } else if (type.dtype && is_number_for_element(value, type)) {
+      put_element(slot, value, type, *type.dtype, subject);
     } else if (Group* group = native_group_of(value)) {
       put_peers(slot, *group, parameters[i]);
     } else {
@@ -170,6 +202,8 @@ void* KernelArguments::pointer_from(nb::handle value, const NamedParameter& para
                    "; move them to one device");
   }
   device_ = device;
+  arrays_.push_back(value);
+  if (!wanted.points_to_const) written_.push_back(value);
   return address;
 }
 

@@ -31,6 +31,11 @@ class KernelArguments {
   [[nodiscard]] std::optional<Device> device() const { return device_; }  // of the arrays
   [[nodiscard]] Group* group() const { return group_; }                   // the one that stands for its Peers, or null
 
+  // The arrays that were given, those of them that the kernel may write, and those that were made.
+  [[nodiscard]] const std::vector<nb::handle>& arrays() const { return arrays_; }
+  [[nodiscard]] const std::vector<nb::handle>& written() const { return written_; }
+  [[nodiscard]] const std::vector<nb::object>& outputs() const { return outputs_; }
+
   // None, the one output, or a tuple of them.
   [[nodiscard]] nb::object results() const;
 
@@ -51,6 +56,7 @@ class KernelArguments {
   Group* group_ = nullptr;
   std::vector<Slot> slots_;
   std::vector<void*> addresses_;
+  std::vector<nb::handle> arrays_, written_;
   std::vector<nb::object> outputs_;
 };
 

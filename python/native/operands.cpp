@@ -16,7 +16,9 @@ std::string shown_attribute(nb::handle array, const char* key) { return nb::str(
 }  // namespace
 
 DLDataType dlpack_type(DType dtype) {
-  constexpr std::array<std::uint8_t, 5> kCodes{kDLFloat, kDLBfloat, kDLBool, kDLUInt, kDLInt};  // by ElementType::Kind
+  // By ElementType::Kind.
+  constexpr std::array<std::uint8_t, 8> kCodes{kDLFloat, kDLBfloat,        kDLBool,        kDLUInt,
+                                               kDLInt,   kDLFloat8_e4m3fn, kDLFloat8_e5m2, kDLComplex};
   return {kCodes[static_cast<std::size_t>(element_type(dtype).kind)], static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 

@@ -1,34 +1,21 @@
-// Users' own templates. shapejit/_templates.py has checked the types of what they are compiled from.
-#include <nanobind/stl/map.h>
+// Users' own templates, once loaded: their launches and their variables.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <deque>
 #include <set>
 
+#include "autograd.hpp"
 #include "binding.hpp"
 #include "kernel_arguments.hpp"
+#include "shapejit/async_kernel.hpp"
+#include "shapejit/tensor_map.hpp"
+#include "specs.hpp"
+#include "variables.hpp"
 
 namespace shapejit::python {
 namespace {
-
-// A name, the letter that the struct module has for its C++ type or else "T", and the number or the type's name.
-using GivenConstant = std::tuple<std::string, char, nb::object>;
-
-Constant::Value constant_value(char letter, nb::handle value) {
-  switch (letter) {
-    case '?': return nb::cast<bool>(value);
-    case 'i': return nb::cast<int>(value);
-    case 'I': return nb::cast<unsigned>(value);
-    case 'q': return nb::cast<long long>(value);
-    case 'Q': return nb::cast<unsigned long long>(value);
-    case 'f': return static_cast<float>(nb::cast<double>(value));
-    case 'd': return nb::cast<double>(value);
-    default: return parse_dtype(nb::cast<std::string>(value));
-  }
-}
 
 template <class Number>
 bool read_whole(nb::handle given, Number& number) {
@@ -72,20 +59,23 @@ void refuse_groups_in(const nb::tuple& values) {
 // Loaded on each device that it is launched on. The GIL guards the list of those.
 class Template {
  public:
-  Template(KernelSpec spec, Device home) : spec_(std::move(spec)), home_(home) {
+  Template(KernelSpec spec, Device home, std::optional<UntypedKernel> loaded = {})
+      : spec_(std::move(spec)), home_(home) {
+    if (loaded) loaded_.emplace_back(home, std::move(*loaded));
     for (const Parameter& type : on(home).parameters())
       parameters_.push_back({.type = type, .name = "argument " + std::to_string(parameters_.size() + 1)});
   }
 
   nb::object launch(const nb::tuple& values, nb::handle grid, nb::handle block, nb::handle shared_bytes,
-                    nb::handle cluster, nb::handle dependent, nb::handle strided) {
+                    nb::handle cluster, nb::handle dependent, nb::handle strided, nb::handle cooperative) {
     bool group_knows = false;
     try {
       Launch where{.grid = extent_of(grid, {name(), "grid"}),
                    .block = extent_of(block, {name(), "block"}),
                    .shared_bytes = count_of<std::size_t>(shared_bytes, {name(), "shared_bytes"}),
                    .cluster = extent_of(cluster, {name(), "cluster"}),
-                   .dependent = static_cast<bool>(nb::bool_(dependent))};
+                   .dependent = static_cast<bool>(nb::bool_(dependent)),
+                   .cooperative = static_cast<bool>(nb::bool_(cooperative))};
       refuse_fx_trace(name());
       KernelArguments arguments(name(), parameters_, values, static_cast<bool>(nb::bool_(strided)));
       if (arguments.operands().library() == nullptr) refuse_jit_trace(name());  // bare addresses may be tensors'
@@ -100,6 +90,7 @@ class Template {
         group_knows = true;
         group != nullptr ? group->launch(kernel, where, arguments.addresses()) : kernel(where, arguments.addresses());
       });
+      tell_autograd(name(), arguments);
       return arguments.results();
     } catch (const std::exception&) {
       if (!group_knows) refuse_groups_in(values);
@@ -110,6 +101,14 @@ class Template {
   int occupancy(nb::handle threads, nb::handle shared_bytes) {
     return on(home_).occupancy(count_of<int>(threads, {name(), "threads"}),
                                count_of<std::size_t>(shared_bytes, {name(), "shared_bytes"}));
+  }
+
+  void write(const std::string& variable, nb::handle value, std::optional<int> device) {
+    write_variable(name(), on(device ? Device::cuda(*device) : home_), variable, value);
+  }
+
+  nb::bytes read(const std::string& variable, std::optional<int> device) {
+    return read_variable(on(device ? Device::cuda(*device) : home_), variable);
   }
 
   std::uintptr_t native_handle() { return reinterpret_cast<std::uintptr_t>(on(home_).native_handle()); }
@@ -132,24 +131,44 @@ class Template {
   std::deque<std::pair<Device, UntypedKernel>> loaded_;
 };
 
-Template compile_template(std::string source, std::string entry, const std::vector<GivenConstant>& constants,
-                          std::string name, std::map<std::string, std::string> headers, const nb::list& include_paths,
-                          std::vector<std::string> options, bool arch_specific, std::optional<int> device) {
-  KernelSpec spec{.source = std::move(source),
-                  .entry = std::move(entry),
-                  .name = std::move(name),
-                  .headers = std::move(headers),
-                  .include_paths = {},
-                  .options = std::move(options),
-                  .arch_specific = arch_specific};
-  for (const nb::handle path : include_paths) {
-    const auto bytes = nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(path));
-    spec.include_paths.emplace_back(bytes.c_str(), bytes.size());
+class PendingTemplate {
+ public:
+  PendingTemplate(KernelSpec spec, std::optional<int> device)
+      : spec_(std::move(spec)),
+        home_(device_or_current(device)),
+        pending_(without_gil([&, &target = engine()] { return UntypedAsyncKernel(target, spec_, home_); })) {}
+
+  [[nodiscard]] bool ready() const { return is_loaded_for(std::nullopt); }
+
+  // Whether a launch with these arguments goes to the kernel.
+  [[nodiscard]] bool serves(const nb::tuple& values) const {
+    for (const nb::handle value : values) {
+      if (const Library* library = library_of(value)) begin_call(*library);
+    }
+    return is_loaded_for(current_stream(home_));
   }
-  for (const auto& [constant, letter, value] : constants)
-    spec.constants.push_back({constant, constant_value(letter, value)});
-  const Engine& target = engine();
-  return {std::move(spec), device ? Device::cuda(*device) : without_gil([&] { return target.current_device(); })};
+
+  [[nodiscard]] Template wait() const {
+    return {spec_, home_, without_gil([&] { return pending_.wait(); })};
+  }
+
+ private:
+  [[nodiscard]] bool is_loaded_for(std::optional<Stream> stream) const {
+    return without_gil([&] { return pending_.ready(stream); });
+  }
+
+  KernelSpec spec_;
+  Device home_;
+  UntypedAsyncKernel pending_;
+};
+
+nb::bytes tensor_map_of(nb::handle array, const std::vector<std::int64_t>& box, std::uint8_t swizzle) {
+  Operands operands("make_tensor_map");
+  const Tensor tensor = operands.read(array, "array");
+  Engine& target = engine();
+  const TensorMap map =
+      without_gil([&] { return make_tensor_map(target, tensor, Dims(box), static_cast<Swizzle>(swizzle)); });
+  return nb::bytes(map.opaque.data(), map.opaque.size());
 }
 
 }  // namespace
@@ -161,11 +180,26 @@ void define_templates(nb::module_& module) {
         new (self) WantedOutput{.dtype = parse_dtype(dtype), .sizes = Dims(sizes)};
       });
   nb::class_<Template>(module, "Template")
-      .def("launch", &Template::launch, any, any, any, any, any, any, any)
+      .def(
+          "__init__",
+          [](Template* self, const KernelSpec& spec, std::optional<int> device) {
+            new (self) Template(spec, device_or_current(device));
+          },
+          nb::arg(), any)
+      .def("write", &Template::write, any, any, any)
+      .def("read", &Template::read, any, any)
+      .def("launch", &Template::launch, any, any, any, any, any, any, any, any)
       .def("occupancy", &Template::occupancy, any, any)
       .def_prop_ro("native_handle", &Template::native_handle)
       .def_prop_ro("source", &Template::source);
-  module.def("compile", &compile_template, any, any, any, any, any, any, any, any, any);
+  nb::class_<PendingTemplate>(module, "PendingTemplate")
+      .def(nb::init<KernelSpec, std::optional<int>>(), nb::arg(), any)
+      .def("ready", &PendingTemplate::ready)
+      .def("serves", &PendingTemplate::serves)
+      .def("wait", &PendingTemplate::wait);
+  module.def("make_tensor_map", &tensor_map_of, any, any, any);
+  define_specs(module);
+  define_tuning(module);
 }
 
 }  // namespace shapejit::python

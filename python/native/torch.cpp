@@ -47,7 +47,7 @@ const DLPackExchangeAPI* find_exchange_table(nb::handle type) {
                  .is_grad_enabled = find_private(module, {"is_grad_enabled"}),
                  .forward_ad = find_private(module, {"autograd", "forward_ad"})};
   for (std::size_t i = 0; i < found.dtypes.size(); ++i)
-    found.dtypes[i] = nb::getattr(module, kElementTypes[i].numpy_name).release();
+    found.dtypes[i] = nb::getattr(module, kElementTypes[i].numpy_name, nb::none()).release();
   found.tensor_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
   api = found;
 }

@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from shapejit import _native
+from shapejit._async_kernel import AsyncKernel, compile_async
+from shapejit._build import Build, build
 from shapejit._errors import ArgumentError, Error
 from shapejit._group import Group
 from shapejit._ops.gather_linear import gather_linear
@@ -12,23 +14,33 @@ from shapejit._ops.hyena_mixer import hyena_mixer
 from shapejit._ops.masks import gather_masks, mask_iou, suppress_masks
 from shapejit._ops.rope_index import rope_index
 from shapejit._templates import Kernel, Output, compile
+from shapejit._tensor_map import TensorMap, make_tensor_map
+from shapejit._tuning import tune, tuned
 
 __all__ = [
     "ArgumentError",
+    "AsyncKernel",
+    "Build",
     "Error",
     "Group",
     "Kernel",
     "Output",
+    "TensorMap",
+    "build",
     "check",
     "compile",
+    "compile_async",
     "gather_linear",
     "gather_masks",
     "hyena_conv",
     "hyena_mixer",
+    "make_tensor_map",
     "mask_iou",
     "rope_index",
     "stats",
     "suppress_masks",
+    "tune",
+    "tuned",
     "wait_for_compiles",
 ]
 __version__: str = _native.version

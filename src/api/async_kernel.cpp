@@ -9,18 +9,18 @@ struct PendingKernel::State {
   Engine engine;  // keeps the loader
   Loader& loader;
   Program program;
-  std::vector<std::uint32_t> parameters;
+  std::optional<std::vector<std::uint32_t>> parameters{};
   std::shared_ptr<const Build> build{};  // null if it is missing and jit is off
   LeafMutex mutex{};
   std::optional<LoadedKernel> kernel{};
   std::atomic<bool> loaded = false;
 };
 
-PendingKernel::PendingKernel(Engine& engine, const KernelSpec& spec, std::span<const std::uint32_t> parameters,
-                             std::optional<Device> device) {
+PendingKernel::PendingKernel(Engine& engine, const KernelSpec& spec,
+                             std::optional<std::span<const std::uint32_t>> parameters, std::optional<Device> device) {
   Loader& loader = engine.state().context_state(device).loader();
-  state_ = std::make_shared<State>(engine, loader, loader.program_of(spec),
-                                   std::vector(parameters.begin(), parameters.end()));
+  state_ = std::make_shared<State>(engine, loader, loader.program_of(spec));
+  if (parameters) state_->parameters.emplace(parameters->begin(), parameters->end());
   Resources& resources = loader.resources();
   resources.trace.add(spec);
   const bool off = resources.options.jit == Jit::off;
@@ -36,7 +36,7 @@ const LoadedKernel& PendingKernel::wait() const {
   State& state = *state_;
   if (state.loaded.load(std::memory_order_acquire)) return *state.kernel;
   auto function = state.loader.load(state.program);
-  check_signature(state.program.name, function->parameters(), state.parameters);
+  if (state.parameters) check_signature(state.program.name, function->parameters(), *state.parameters);
   const std::lock_guard lock(state.mutex);
   if (!state.kernel) state.kernel.emplace(std::move(function));
   state.loaded.store(true, std::memory_order_release);

@@ -3,9 +3,9 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "device/cuda/nccl.hpp"
-#include "plan/built_in.hpp"
 #include "engine/engine_state.hpp"
 #include "peer/thread_collective.hpp"
+#include "plan/built_in.hpp"
 
 namespace shapejit {
 namespace detail {
@@ -32,7 +32,8 @@ std::shared_ptr<GroupState> join_group(const Engine& engine, const std::function
                                        const Collective& collective, GroupOptions options) {
   auto state = std::make_shared<GroupState>();
   ContextState* in_context = nullptr;
-  GroupKernels kernels{.load_relay = [&] { return in_context->loader().load(in_context->loader().program_of(relay_spec())); }};
+  GroupKernels kernels{
+      .load_relay = [&] { return in_context->loader().load(in_context->loader().program_of(relay_spec())); }};
   collective.all_do([&] {
     in_context = &find_context();
     Loader& loader = in_context->loader();
@@ -71,7 +72,8 @@ Group Group::from_nccl(Engine& engine, ncclComm* communicator, GroupOptions opti
                    to_string(device));
   }
   options.device = device;
-  return {engine, borrowed.rank, borrowed.size, borrowed.all_gather(engine.state().context_state(device).context()), options};
+  return {engine, borrowed.rank, borrowed.size, borrowed.all_gather(engine.state().context_state(device).context()),
+          options};
 }
 
 std::vector<Group> Group::threads(Engine& engine, std::span<const Device> devices, const GroupOptions& options) {
@@ -85,8 +87,8 @@ std::vector<Group> Group::threads(Engine& engine, std::span<const Device> device
   constexpr std::chrono::minutes kLongestSetUp{10};
   detail::run_as_ranks(size, kLongestSetUp, [&](int rank, const AllGather& all_gather) {
     const auto index = static_cast<std::size_t>(rank);
-    groups[index].state_ =
-        detail::join_group(engine, [&]() -> detail::ContextState& { return *contexts[index]; }, {rank, size, all_gather}, options);
+    groups[index].state_ = detail::join_group(
+        engine, [&]() -> detail::ContextState& { return *contexts[index]; }, {rank, size, all_gather}, options);
   });
   return groups;
 }
@@ -113,6 +115,8 @@ bool Group::failed() const { return state_->rank->failed(); }
 void Group::barrier(Stream stream) { state_->rank->barrier(stream); }
 
 void Group::launch_in_step(const Launch& where, const std::function<void()>& queue) {
+  // Nothing runs, so a rank that does launch must not pair up with this one's next launch.
+  if (where.grid.count() == 0) return refuse(where.stream);
   state_->rank->launch_team(where, queue);
 }
 

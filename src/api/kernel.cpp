@@ -1,14 +1,18 @@
 #include "shapejit/kernel.hpp"
 
+#include <algorithm>
+
+#include "api/parameters.hpp"
 #include "core/error.hpp"
 #include "device/context.hpp"
-#include "api/parameters.hpp"
 
 namespace shapejit {
 
 std::vector<Parameter> UntypedKernel::parameters() const {
   std::vector<Parameter> all;
   for (const std::uint32_t code : parameter_codes()) all.push_back(detail::parameter_of(code));
+  const auto& types = function().symbols().parameter_types;
+  for (std::size_t i = 0; types.size() == all.size() && i < all.size(); ++i) all[i].dtype = types[i];
   return all;
 }
 
@@ -20,6 +24,15 @@ void UntypedKernel::operator()(const Launch& where, std::span<void*> arguments) 
 }
 
 namespace detail {
+namespace {
+
+void* whole_of(const Tensor& variable, std::string_view name, std::size_t bytes) {
+  if (std::cmp_not_equal(variable.elements(), bytes))
+    reject("the variable {} has {}, but the copy has {}", name, counted(variable.elements(), "byte"), bytes);
+  return variable.data();
+}
+
+}  // namespace
 
 int LoadedKernel::occupancy(int threads, std::size_t shared_bytes) const {
   return function_->occupancy(threads, shared_bytes);
@@ -29,7 +42,27 @@ void* LoadedKernel::native_handle() const { return function_->native_handle(); }
 
 std::span<const std::uint32_t> LoadedKernel::parameter_codes() const { return function_->parameters(); }
 
-void LoadedKernel::launch(const Launch& launch, void** arguments) const { function_->launch(launch, arguments); }
+Tensor LoadedKernel::variable(std::string_view name) const {
+  const std::vector<ModuleVariable>& all = function_->symbols().variables;
+  const auto found = std::ranges::find(all, name, &ModuleVariable::name);
+  if (found != all.end()) return function_->variable(*found);
+  std::vector<std::string> names;
+  std::ranges::transform(all, std::back_inserter(names), &ModuleVariable::name);
+  reject("the kernel has no __constant__ or __device__ variable '{}'{}", name,
+         names.empty() ? "" : text(" (did you mean {}?)", nearest(name, names)));
+}
+
+void LoadedKernel::write(std::string_view name, std::span<const std::byte> from, Stream stream) const {
+  function_->copy(whole_of(variable(name), name, from.size()), from.data(), from.size(), stream);
+}
+
+void LoadedKernel::read(std::string_view name, std::span<std::byte> to, Stream stream) const {
+  function_->copy(to.data(), whole_of(variable(name), name, to.size()), to.size(), stream);
+}
+
+void LoadedKernel::launch(const Launch& launch, void** arguments) const {
+  if (launch.grid.x != 0 && launch.grid.y != 0 && launch.grid.z != 0) function_->launch(launch, arguments);
+}
 
 }  // namespace detail
 }  // namespace shapejit

@@ -5,6 +5,8 @@
 namespace shapejit {
 
 std::string to_string(const Parameter& parameter) {
+  if (parameter.kind == Parameter::Kind::other && parameter.dtype)
+    return (parameter.is_pointer ? "a pointer to " : "") + to_string(*parameter.dtype);
   if (parameter.is_pointer && parameter.kind == Parameter::Kind::other) return "a pointer";
   const char* noun = parameter.kind == Parameter::Kind::floating  ? "float"
                      : parameter.kind == Parameter::Kind::integer ? "integer"

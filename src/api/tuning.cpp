@@ -12,6 +12,7 @@ namespace detail {
 namespace {
 
 constexpr double kLeastGain = 0.02;  // less than this is noise
+constexpr int kTuningRounds = 7;
 
 std::string record_winner(Engine& engine, TuningRecord record, std::span<const Trial> trials,
                           std::optional<Device> device) {
@@ -36,27 +37,38 @@ std::string record_winner(Engine& engine, TuningRecord record, std::span<const T
 
 // The median replay of a graph of calls.
 double microseconds_of(const Candidate& candidate, const OwnedStream& stream) {
-  constexpr int kRounds = 7;
   const double once = stream.time([&] { candidate.queue(stream); }).count();
   const int calls = static_cast<int>(std::clamp(2e-3 / std::max(once, 1e-9), 1.0, 100.0));
   const Graph graph = stream.capture([&] {
     for (int i = 0; i < calls; ++i) candidate.queue(stream);
   });
-  std::array<double, kRounds> times{};
+  std::array<double, kTuningRounds> times{};
   for (double& time : times) {
     graph(stream);  // keeps the device busy while the timed replay is queued
     time = stream.time([&] { graph(stream); }).count() * 1e6 / calls;
   }
   std::ranges::sort(times);
-  return times[kRounds / 2];
+  return times[kTuningRounds / 2];
 }
 
-}  // namespace
-}  // namespace detail
+// The median of rounds of calls. The stream is held while the host queues them, so that its time does not count.
+double microseconds_without_graph(const Candidate& candidate, Context& context, Stream stream) {
+  const Seconds once = context.time(stream, [&] { candidate.queue(stream); });
+  const int calls = static_cast<int>(std::clamp(2e-3 / std::max(once.count(), 1e-9), 1.0, 20.0));
+  std::array<double, kTuningRounds> times{};
+  for (double& time : times) {
+    context.hold(stream, std::min(2 * calls * once, Seconds(0.01)) + Seconds(0.001));
+    const Seconds all = context.time(stream, [&] {
+      for (int i = 0; i < calls; ++i) candidate.queue(stream);
+    });
+    time = all.count() * 1e6 / calls;
+  }
+  std::ranges::sort(times);
+  return times[kTuningRounds / 2];
+}
 
-std::string tune(Engine& engine, const std::string& problem, std::span<const Candidate> candidates,
-                 std::optional<Device> device) {
-  using namespace detail;
+std::string tune_by(Engine& engine, const std::string& problem, std::span<const Candidate> candidates, Stream stream,
+                    std::optional<Device> device, const std::function<double(const Candidate&)>& microseconds) {
   if (candidates.empty()) reject("tune: {} has no candidates", problem);
   for (const Candidate& candidate : candidates) {
     if (!candidate.queue || !candidate.is_right)
@@ -64,7 +76,6 @@ std::string tune(Engine& engine, const std::string& problem, std::span<const Can
     if (std::ranges::count(candidates, candidate.name, &Candidate::name) > 1)
       reject("tune: two candidates are named '{}'", candidate.name);
   }
-  const OwnedStream stream(engine, device);
   std::vector<Trial> trials;
   trials.reserve(candidates.size());
   for (const Candidate& candidate : candidates) {
@@ -72,10 +83,27 @@ std::string tune(Engine& engine, const std::string& problem, std::span<const Can
     engine.check(stream, device);
     const bool right = candidate.is_right();
     if (!right) log_warning(text("tune: '{}' gives a wrong result for {}, and is rejected", candidate.name, problem));
-    trials.push_back(
-        {.name = candidate.name, .right = right, .microseconds = right ? microseconds_of(candidate, stream) : 0});
+    trials.push_back({.name = candidate.name, .right = right, .microseconds = right ? microseconds(candidate) : 0});
   }
   return record_winner(engine, {.gpu = {}, .op = {}, .shape = {{"problem", problem}}, .winner = {}}, trials, device);
+}
+
+}  // namespace
+}  // namespace detail
+
+std::string tune(Engine& engine, const std::string& problem, std::span<const Candidate> candidates,
+                 std::optional<Device> device) {
+  const OwnedStream stream(engine, device);
+  return detail::tune_by(engine, problem, candidates, stream, device,
+                         [&](const Candidate& candidate) { return detail::microseconds_of(candidate, stream); });
+}
+
+std::string tune_on_stream(Engine& engine, const std::string& problem, std::span<const Candidate> candidates,
+                           Stream stream, std::optional<Device> device) {
+  detail::Context& context = *engine.state().context_state(device).context();
+  return detail::tune_by(engine, problem, candidates, stream, device, [&](const Candidate& candidate) {
+    return detail::microseconds_without_graph(candidate, context, stream);
+  });
 }
 
 std::optional<std::string> tuned(Engine& engine, const std::string& problem, std::optional<Device> device) {

@@ -35,6 +35,36 @@ void store_integer(std::byte* at, double value) {
   store(at, static_cast<Int>(value));
 }
 
+struct F8Format {
+  int fraction_bits, bias;
+  unsigned largest;  // the bits of the largest finite number
+};
+constexpr F8Format kE4m3{3, 7, 0x7e}, kE5m2{2, 15, 0x7b};
+
+double from_f8(unsigned bits, F8Format format) {
+  const unsigned size = bits & 0x7f, one = 1U << format.fraction_bits;
+  const int exponent = static_cast<int>(size / one);
+  const double finite =
+      std::ldexp(size % one + (exponent > 0 ? one : 0), std::max(exponent, 1) - format.bias - format.fraction_bits);
+  const double value = size <= format.largest ? finite : size % one == 0 ? HUGE_VAL : std::nan("");
+  return bits == size ? value : -value;
+}
+
+// To the nearest, ties to even, and saturating, as CUDA's conversions do.
+std::uint8_t to_f8(double value, F8Format format) {
+  if (std::isnan(value)) return 0x7f;
+  unsigned bits = 0;
+  for (; bits < format.largest; ++bits) {
+    const double middle = (from_f8(bits, format) + from_f8(bits + 1, format)) / 2;
+    if (std::abs(value) < middle || (std::abs(value) == middle && bits % 2 == 0)) break;
+  }
+  return static_cast<std::uint8_t>(bits | (std::signbit(value) ? 0x80U : 0U));
+}
+
+[[noreturn]] void reject_complex(DType dtype) {
+  detail::reject("an element of {} is no real number; read the array's bytes", to_string(dtype));
+}
+
 }  // namespace
 
 Array::Array(DType dtype, const Dims& sizes)
@@ -52,6 +82,13 @@ double Array::get(std::int64_t index) const {
     case DType::i8: return load<std::int8_t>(at);
     case DType::i16: return load<std::int16_t>(at);
     case DType::i32: return load<std::int32_t>(at);
+    case DType::u16: return load<std::uint16_t>(at);
+    case DType::u32: return load<std::uint32_t>(at);
+    case DType::u64: return static_cast<double>(load<std::uint64_t>(at));
+    case DType::f8_e4m3: return from_f8(load<std::uint8_t>(at), kE4m3);
+    case DType::f8_e5m2: return from_f8(load<std::uint8_t>(at), kE5m2);
+    case DType::c64:
+    case DType::c128: reject_complex(dtype_);
     case DType::i64: break;
   }
   return static_cast<double>(load<std::int64_t>(at));
@@ -70,6 +107,13 @@ void Array::set(std::int64_t index, double value) {
     case DType::i16: return store_integer<std::int16_t>(at, value);
     case DType::i32: return store_integer<std::int32_t>(at, value);
     case DType::i64: return store_integer<std::int64_t>(at, value);
+    case DType::u16: return store_integer<std::uint16_t>(at, value);
+    case DType::u32: return store_integer<std::uint32_t>(at, value);
+    case DType::u64: return store_integer<std::uint64_t>(at, value);
+    case DType::f8_e4m3: return store(at, to_f8(value, kE4m3));
+    case DType::f8_e5m2: return store(at, to_f8(value, kE5m2));
+    case DType::c64: return store(at, std::array{static_cast<float>(value), 0.0F});
+    case DType::c128: return store(at, std::array{value, 0.0});
   }
 }
 

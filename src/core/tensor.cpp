@@ -36,13 +36,14 @@ DType parse_dtype(std::string_view name) {
   std::string word = detail::lowercase(name);
   if (word.starts_with("torch.")) word.erase(0, word.find('.') + 1);
   if (word.starts_with("fp")) word.erase(1, 1);
-  std::vector<std::string> names;
+  std::vector<std::string> names, short_names;
   for (const ElementType& type : kElementTypes) {
     if (word == type.name || word == type.numpy_name || word == type.c_name) return type.dtype;
     names.insert(names.end(), {type.name, type.numpy_name});
+    short_names.emplace_back(type.name);
   }
-  reject("'{}' is not a type (did you mean {}?); use f32, bf16, f16, f64, bool, u8, i8, i16, i32 or i64", name,
-         detail::nearest(word, names));
+  reject("'{}' is not a type (did you mean {}?); use one of {}", name, detail::nearest(word, names),
+         detail::join(short_names, ", "));
 }
 
 std::string to_string(Device device) {

@@ -62,6 +62,31 @@ Folders toolkit_roots() {
   return roots;
 }
 
+Folders toolkit_headers(const std::filesystem::path& preferred) {
+  struct Part {
+    const char* landmark;
+    std::vector<const char*> places;  // within a root
+  };
+  // CUDA 12's wheels keep each of these apart.
+  static const std::vector<Part> kParts{{"cuda_fp16.h", {"include"}},         {"crt/mma.h", {"include"}},
+                                        {"cub", {"include/cccl", "include"}}, {"curand_kernel.h", {"include"}},
+                                        {"cufftdx.hpp", {"include"}},         {"cute", {"external/cutlass/include"}}};
+  Folders roots, found;
+  add_toolkit(roots, preferred);
+  std::ranges::copy(toolkit_roots(), std::back_inserter(roots));
+  for (const Part& part : kParts) {
+    Folders folders;
+    for (const auto& root : roots) {
+      for (const char* place : part.places) folders.push_back(root / place);
+    }
+    std::error_code missing;
+    const auto has_it = [&](const auto& folder) { return std::filesystem::exists(folder / part.landmark, missing); };
+    const auto first = std::ranges::find_if(folders, has_it);
+    if (first != folders.end() && std::ranges::count(found, *first) == 0) found.push_back(*first);
+  }
+  return found;
+}
+
 Folders library_folders() {
   Folders folders;
   for (const std::string& folder : split(environment("LD_LIBRARY_PATH").value_or(""), ':')) {

@@ -12,6 +12,7 @@
 #include "core/binary.hpp"
 #include "core/files.hpp"
 #include "device/communicator.hpp"
+#include "device/symbols.hpp"
 #include "shapejit/group.hpp"
 #include "shapejit/runtime.hpp"
 #include "shapejit/tensor_map.hpp"
@@ -22,6 +23,7 @@ using Memory = std::shared_ptr<void>;
 
 class Function {
  public:
+  explicit Function(const Binary& binary) : symbols_(read_symbols(binary)) {}
   virtual ~Function() = default;
 
   virtual void launch(const Launch& launch, void** arguments) const = 0;
@@ -34,6 +36,13 @@ class Function {
   [[nodiscard]] virtual bool held_elsewhere() const = 0;
 
   [[nodiscard]] virtual const std::vector<std::uint32_t>& parameters() const = 0;
+
+  [[nodiscard]] const ModuleSymbols& symbols() const { return symbols_; }
+  [[nodiscard]] virtual Tensor variable(const ModuleVariable& which) const = 0;
+  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) const = 0;  // waits
+
+ private:
+  ModuleSymbols symbols_;
 };
 
 // One of its strides is 1, and the other is at least that axis's size.
@@ -101,6 +110,7 @@ class Context : public std::enable_shared_from_this<Context> {
   virtual bool capturing(Stream stream) = 0;
   virtual Graph capture(Stream stream, const std::function<void()>& queue) = 0;
   virtual Seconds time(Stream stream, const std::function<void()>& queue) = 0;
+  virtual void hold(Stream /*stream*/, Seconds /*pause*/) {}  // so that the host can get ahead of the device
 
  protected:
   explicit Context(Properties properties) : properties_(std::move(properties)) {}

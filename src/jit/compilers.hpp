@@ -4,8 +4,6 @@
 #include <string>
 
 #include "core/binary.hpp"
-#include "core/c_locale.hpp"
-#include "core/nvtx.hpp"
 #include "core/out_of_memory.hpp"
 #include "jit/program.hpp"
 
@@ -14,16 +12,8 @@ namespace shapejit::detail {
 Binary compile_with_nvrtc(const Program& program);
 Binary compile_for_emulator(const Program& program);
 
-inline Binary compile_program(const Program& program) {
-  return within_memory(program.label, [&] {
-    const nvtx::Range range("compile " + program.label);
-    const CLocale plain;
-    check_files_unchanged(program);
-    Binary binary = program.arch.emulated ? compile_for_emulator(program) : compile_with_nvrtc(program);
-    check_files_unchanged(program);
-    return binary;
-  });
-}
+// A user's source that does not compile as it is is tried again, adapted as adaptation.hpp says.
+Binary compile_program(const Program& program);
 
 // Whether NVRTC is open, and newer than the compiler of `binary`. Never opens it.
 bool has_newer_nvrtc(const Binary& binary);

@@ -11,29 +11,6 @@ constexpr std::string_view kBlanks{" \t\f\v\0", 5};
 
 bool is_identifier_letter(char c) { return is_word_letter(c) || c == '$' || !is_ascii(c); }
 
-// With "\n" for every kind of line end, and continued lines joined.
-std::string logical_lines(std::string_view source) {
-  if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
-  std::string lines;
-  lines.reserve(source.size());
-  std::size_t start = 0;  // of the present physical line
-  for (std::size_t at = 0; at < source.size(); ++at) {
-    if (source[at] != '\n' && source[at] != '\r') {
-      lines += source[at];
-      continue;
-    }
-    if (source.substr(at, 2) == "\r\n") ++at;
-    const auto last = std::string_view(lines).substr(start).find_last_not_of(kBlanks);
-    if (last != std::string_view::npos && lines[start + last] == '\\') {
-      lines.resize(start + last);
-    } else {
-      lines += '\n';
-    }
-    start = lines.size();
-  }
-  return lines;
-}
-
 class Lexer {
  public:
   explicit Lexer(std::string_view lines) : rest_(lines) {}
@@ -52,6 +29,15 @@ class Lexer {
     }
     take(1);
     return tokens;
+  }
+
+  // Takes any line.
+  SourceLine take_views() {
+    SourceLine line;
+    for (skip_space(); !rest_.empty() && rest_[0] != '\n'; skip_space())
+      line.push_back(take(token_length(line.size() == 2 && reads_a_file(line.directive()))));
+    take(1);
+    return line;
   }
 
  private:
@@ -119,6 +105,38 @@ class Lexer {
 };
 
 }  // namespace
+
+std::string logical_lines(std::string_view source) {
+  if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
+  std::string lines;
+  lines.reserve(source.size());
+  std::size_t start = 0;   // of the present physical line
+  std::size_t joined = 0;  // line ends that the present logical line has lost
+  for (std::size_t at = 0; at < source.size(); ++at) {
+    if (source[at] != '\n' && source[at] != '\r') {
+      lines += source[at];
+      continue;
+    }
+    if (source.substr(at, 2) == "\r\n") ++at;
+    const auto last = std::string_view(lines).substr(start).find_last_not_of(kBlanks);
+    if (last != std::string_view::npos && lines[start + last] == '\\') {
+      lines.resize(start + last);
+      ++joined;
+    } else {
+      lines.append(1 + std::exchange(joined, 0), '\n');
+    }
+    start = lines.size();
+  }
+  return lines;
+}
+
+std::vector<SourceLine> lines_of(std::string_view logical) {
+  std::vector<SourceLine> lines;
+  for (Lexer lexer(logical); !lexer.at_end();) {
+    if (SourceLine line = lexer.take_views(); !line.empty()) lines.push_back(std::move(line));
+  }
+  return lines;
+}
 
 bool is_identifier(std::string_view token) {
   return !token.empty() && !is_digit(token[0]) && is_identifier_letter(token[0]) && !token.ends_with('"');

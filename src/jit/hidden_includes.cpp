@@ -90,6 +90,8 @@ class HiddenSearch {
   void read(std::string_view source, const Place& place) {
     for (Directive& directive : directives_of(source)) {
       const bool reads = reads_a_file(directive.name);
+      if (directive.name == "define" || directive.name.starts_with("if") || directive.name.starts_with("elif"))
+        found_.directives.push_back(directive);
       if (directive.name == "define") {
         macros_.define(directive.operands);
       } else if (const std::string header = reads ? header_in(directive.operands) : ""; !header.empty()) {

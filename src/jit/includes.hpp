@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "jit/directives.hpp"
+
 namespace shapejit::detail {
 
 struct Includes {
@@ -14,6 +16,7 @@ struct Includes {
   std::vector<std::pair<std::string, std::string>> from_disk;  // name and text, in the order found
   std::vector<std::string> paths;                              // of those, in every way that they are reached
   std::set<std::pair<std::string, std::string>> named;         // the name and the real path of each
+  std::vector<Directive> directives{};  // the conditions and macros of all; from add_hidden_includes
 };
 
 // Follows every plainly written #include, whatever #if it is under, and every header name that a #define holds. Names

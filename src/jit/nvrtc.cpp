@@ -9,12 +9,11 @@
 #include "core/log.hpp"
 #include "core/shared_library.hpp"
 #include "core/toolkits.hpp"
+#include "jit/assembler_report.hpp"
 #include "jit/compilers.hpp"
 
 namespace shapejit::detail {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr std::string_view kRemedy =
     "install a CUDA toolkit of 12.4 or later and set CUDA_HOME to it, or `pip install nvidia-cuda-nvrtc`";
@@ -69,20 +68,6 @@ const Nvrtc& nvrtc() {
   return *instance;
 }
 
-// The headers beside this NVRTC match it best.
-std::vector<std::string> toolkit_include_paths() {
-  std::vector<fs::path> roots = toolkit_roots();
-  roots.insert(roots.begin(), nvrtc().library.path().parent_path().parent_path());
-  std::vector<std::string> paths;
-  for (const char* landmark : {"include/cuda_fp16.h", "include/cccl/cub"}) {
-    std::error_code ignored;
-    const auto root =
-        std::ranges::find_if(roots, [&](const fs::path& at) { return fs::exists(at / landmark, ignored); });
-    if (root != roots.end()) paths.push_back((*root / landmark).parent_path());
-  }
-  return paths;
-}
-
 std::vector<std::string> command_line(const Program& program) {
   // Without the second, NVRTC raises the whole process's stack limit.
   std::vector<std::string> options{"--gpu-architecture=" + program.arch.name(), "--modify-stack-limit=false"};
@@ -96,7 +81,10 @@ std::vector<std::string> command_line(const Program& program) {
   if (program.built_in) {
     options.emplace_back("--minimal");
   } else {
-    for (const std::string& path : toolkit_include_paths()) options.push_back("-I" + path);
+    // The headers beside this NVRTC match it best.
+    for (const auto& path : toolkit_headers(nvrtc().library.path().parent_path().parent_path()))
+      options.push_back("-I" + path.string());
+    options.emplace_back("--ptxas-options=-v");
   }
   options.insert(options.end(), program.options.begin(), program.options.end());
   return options;
@@ -165,12 +153,12 @@ Binary compile_with_nvrtc(const Program& program) {
   std::vector<const char*> words(options.size());
   std::ranges::transform(options, words.begin(), &std::string::c_str);
   const nvrtcResult result = api.nvrtcCompileProgram(handle, static_cast<int>(words.size()), words.data());
-  const std::string log = compile_log(handle);
+  std::string log = compile_log(handle);
   if (result != NVRTC_SUCCESS) {
+    take_assembler_report(log, "");
     fail(ErrorKind::compile, "{} (entry {}) did not compile for {} with {}:\n{}", program.name, program.entry,
          program.arch.name(), api.name(), log.empty() ? api.nvrtcGetErrorString(result) : log);
   }
-  if (!log.empty()) log_info(text("{}: {}", program.name, log));
 
   const auto lowered = [&](const std::string& expression) {
     const char* name = nullptr;
@@ -180,6 +168,8 @@ Binary compile_with_nvrtc(const Program& program) {
   Binary binary{
       .name = program.name, .symbol = lowered(program.entry), .compiler = api.name(), .parameters = {}, .image = {}};
   if (!program.built_in) binary.parameters = codes_in(lowered(signature));
+  binary.usage = take_assembler_report(log, binary.symbol);
+  if (!log.empty()) log_info(text("{}: {}", program.name, log));
   std::size_t size = 0;
   api.check(api.nvrtcGetCUBINSize(handle, &size));
   if (size == 0) fail(ErrorKind::compile, "{}: its options made NVRTC produce no cubin", program.name);

@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/hash.hpp"
 #include "core/out_of_memory.hpp"
+#include "jit/constant_macros.hpp"
 #include "jit/hidden_includes.hpp"
 #include "jit/specialise.hpp"
 #include "jit/templates.hpp"
@@ -112,6 +113,15 @@ bool is_built_in(const KernelSpec& spec) {
   return std::ranges::any_of(template_files(), [&](const TemplateFile& file) { return file.text == spec.source; });
 }
 
+std::string whole_source(const KernelSpec& spec, const Program& program) {
+  const bool emulated = program.arch.emulated;
+  std::string source = emulated ? "#include \"shapejit/common/emulator/cuda.hpp\"\n" : "";
+  source += with_constants(spec, program.macros);
+  if (program.built_in && !emulated) return source;
+  return source +
+         text("#include \"shapejit/common/signature{}.cuh\"\n", !emulated && is_before_cpp17(spec.options) ? "11" : "");
+}
+
 Program program_from(const KernelSpec& spec, Arch arch) {
   Program program;
   program.name = safe_name(spec);
@@ -127,17 +137,19 @@ Program program_from(const KernelSpec& spec, Arch arch) {
   program.include_paths = spec.include_paths;
   for (const std::string& option : spec.options) add_option(program, option);
 
-  program.source = specialised_source(spec);
   program.label = make_label(spec, program.name);
-  if (!program.built_in || arch.emulated) program.source += "#include \"shapejit/common/signature.cuh\"\n";
-  if (arch.emulated) {
-    program.source.insert(0, "#include \"shapejit/common/emulator/cuda.hpp\"\n");
 #ifdef __SANITIZE_ADDRESS__
+  if (arch.emulated)
     program.options.emplace_back("-DSHAPEJIT_SANITIZED");  // such kernels load only into a sanitized host
 #endif
-  }
 
+  program.source = whole_source(spec, program);
   Includes includes = includes_of(program, spec.headers);
+  if (!program.built_in) program.macros = constant_macros(spec, includes.directives);
+  if (!program.macros.empty()) {
+    program.source = whole_source(spec, program);
+    includes = includes_of(program, spec.headers);
+  }
   program.headers = std::move(includes.from_memory);
   program.headers.insert(spec.headers.begin(), spec.headers.end());
   program.files = std::move(includes.paths);
@@ -173,3 +185,8 @@ std::string release_fingerprint() {
 }
 
 }  // namespace shapejit::detail
+
+std::string shapejit::specialised_source(const KernelSpec& spec) {
+  using namespace detail;
+  return with_constants(spec, is_built_in(spec) ? decltype(Program::macros)() : make_program(spec, {.sm = 90}).macros);
+}

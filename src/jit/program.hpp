@@ -26,6 +26,7 @@ struct Program {
   std::string files_digest;                    // of their names and text
   std::vector<std::string> include_paths;
   std::vector<std::string> options;
+  std::map<std::string, std::string> macros;  // the constants that the source also defines for the preprocessor
 };
 
 // Checks the spec, and reads the headers that it includes. The key depends on their text, not on where they are.

@@ -8,8 +8,7 @@
 #include "core/ascii.hpp"
 #include "core/error.hpp"
 
-namespace shapejit {
-namespace detail {
+namespace shapejit::detail {
 namespace {
 
 // In the order of Constant::Value.
@@ -40,16 +39,24 @@ std::string literal(T value) {
   }
 }
 
-std::string declaration(const Constant& constant) {
+std::string alias(const std::string& name, std::string_view type, std::string_view header) {
+  return text("{}using {} = {};\n", header.empty() ? "" : text("#include {}\n", header), name, type);
+}
+
+// C++17 brought both the attribute and hexadecimal floats.
+std::string declaration(const Constant& constant, bool old_standard) {
   return std::visit(
       [&]<class T>(T value) {
         if constexpr (std::is_same_v<T, DType>) {
-          const bool ours = value == DType::bf16 || value == DType::f16;
-          return text("{}using {} = {};\n", ours ? "#include \"shapejit/common/types.cuh\"\n" : "", constant.name,
-                      element_type(value).in_kernels);
+          return alias(constant.name, element_type(value).in_kernels, element_type(value).header);
+        } else if constexpr (std::is_same_v<T, CudaType>) {
+          return alias(constant.name, to_string(value), value == CudaType::half ? "<cuda_fp16.h>" : "<cuda_bf16.h>");
         } else {
-          return text("[[maybe_unused]] constexpr {} {} = {};\n", kNumberTypes.at(constant.value.index()),
-                      constant.name, literal(value));
+          const auto wide = static_cast<double>(value);
+          const bool decimal = old_standard && std::is_floating_point_v<T> && std::isfinite(wide);
+          return text("{}constexpr {} {} = {};\n", old_standard ? "" : "[[maybe_unused]] ",
+                      kNumberTypes.at(constant.value.index()), constant.name,
+                      decimal ? text("{:.17e}", wide) : literal(value));
         }
       },
       constant.value);
@@ -59,8 +66,8 @@ std::string declaration(const Constant& constant) {
 
 std::string describe(const Constant::Value& value) {
   return std::visit(
-      []<class T>(T held) {
-        if constexpr (std::is_same_v<T, DType>) {
+      []<class T>(T held) -> std::string {
+        if constexpr (std::is_enum_v<T>) {
           return to_string(held);
         } else {
           return text("{}", held);
@@ -70,7 +77,7 @@ std::string describe(const Constant::Value& value) {
 }
 
 std::string type_name(const Constant::Value& value) {
-  return std::holds_alternative<DType>(value) ? "type" : kNumberTypes.at(value.index());
+  return value.index() >= kNumberTypes.size() ? "type" : kNumberTypes.at(value.index());
 }
 
 std::string safe_name(const KernelSpec& spec) {
@@ -80,23 +87,57 @@ std::string safe_name(const KernelSpec& spec) {
   return name.empty() || name[0] == '.' ? "kernel" + name : name;
 }
 
-}  // namespace detail
+std::optional<std::string> integer_literal(const Constant::Value& value) {
+  return std::visit(
+      []<class T>(T held) -> std::optional<std::string> {
+        if constexpr (!std::is_integral_v<T>) {
+          return std::nullopt;
+        } else {
+          const bool is_long = std::is_same_v<T, long> || std::is_same_v<T, unsigned long>;
+          const std::string number = literal(held) + (sizeof(T) < 8 ? "" : is_long ? "L" : "LL");
+          return number.starts_with('-') ? text("({})", number) : number;
+        }
+      },
+      value);
+}
 
-std::string specialised_source(const KernelSpec& spec) {
-  const std::string name = detail::safe_name(spec);
-  std::string source = "#line 1 \"<constants>\"\n";
+bool is_before_cpp17(const std::vector<std::string>& options) {
+  return std::ranges::any_of(options, [](const std::string& option) {
+    return option.find("-std") < 2 && (option.ends_with("c++11") || option.ends_with("c++14"));
+  });
+}
+
+std::string with_constants(const KernelSpec& spec, const std::map<std::string, std::string>& macros) {
+  const std::string name = safe_name(spec);
+  const bool old_standard = is_before_cpp17(spec.options);
+  std::string before = "#line 1 \"<constants>\"\n", after;
   std::set<std::string> seen;
   for (const Constant& constant : spec.constants) {
     const std::string& word = constant.name;
-    if (word.empty() || detail::is_digit(word[0]) || !std::ranges::all_of(word, detail::is_word_letter)) {
-      detail::reject("{}: the constant name '{}' is not a C++ identifier", name, word);
+    if (word.empty() || is_digit(word[0]) || !std::ranges::all_of(word, is_word_letter))
+      reject("{}: the constant name '{}' is not a C++ identifier", name, word);
+    if (!seen.insert(word).second) reject("{}: the constant '{}' is given twice", name, word);
+    if (old_standard &&
+        (constant.value == Constant::Value(DType::bf16) || constant.value == Constant::Value(DType::f16))) {
+      reject("{}: the constant {} is {}, which needs C++17; give it as __nv_bfloat16 or __half, or raise -std", name,
+             word, describe(constant.value));
     }
-    if (!seen.insert(word).second) detail::reject("{}: the constant '{}' is given twice", name, word);
-    source += detail::declaration(constant);
+    before += declaration(constant, old_standard);
+  }
+  for (const auto& [word, value] : macros) {
+    before += text("#define {} {}\n", word, value);
+    after += text("#undef {}\n", word);
   }
   std::string_view body = spec.source;
   if (body.starts_with("\xEF\xBB\xBF")) body.remove_prefix(3);
-  return detail::text("{}#line 1 \"{}\"\n{}\n", source, name, body);
+  return text("{}#line 1 \"{}\"\n{}\n{}", before, name, body, after);
 }
 
-}  // namespace shapejit
+}  // namespace shapejit::detail
+
+shapejit::Constant::Value shapejit::parse_type(std::string_view name) {
+  for (const CudaType type : {CudaType::half, CudaType::bfloat16}) {
+    if (name == to_string(type)) return type;
+  }
+  return parse_dtype(name);
+}

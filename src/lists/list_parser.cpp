@@ -5,11 +5,11 @@
 
 #include "common/abi.cuh"
 #include "core/error.hpp"
+#include "jit/specialise.hpp"
 #include "lists/list_contents.hpp"
 #include "lists/list_text.hpp"
-#include "plan/planner.hpp"
 #include "lists/shape_line.hpp"
-#include "jit/specialise.hpp"
+#include "plan/planner.hpp"
 
 namespace shapejit::detail {
 namespace {
@@ -76,7 +76,8 @@ Json with_own_keys(const Json& given) {
     const std::string word = lowercase(key);
     if (word != "format") {
       fields[!of_operator || word == "op" || word == "ranks" || word == "arch" ? word : key] = value;
-    } else if (const auto format = parse_number(word_of(word, value)); format != 1 && format != latest) {
+    } else if (const auto format = parse_number(word_of(word, value));
+               format != 1 && format != latest && (of_operator || format != 2)) {
       reject("this line has format {}, but this release reads format {}; upgrade shapejit", one_line(value), latest);
     }
   }

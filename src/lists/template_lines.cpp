@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/hash.hpp"
+#include "jit/header_libraries.hpp"
 #include "jit/specialise.hpp"
 
 namespace shapejit::detail {
@@ -51,11 +52,11 @@ struct NameWriter {
   }
 
   [[nodiscard]] Json finished(Json fields) const {
-    if (!plain) fields["format"] = kTemplateFormat;
+    if (!plain || has_library) fields["format"] = has_library ? kTemplateFormat : 2;
     return fields;
   }
 
-  bool plain = true;
+  bool plain = true, has_library = false;
 };
 
 Named named_in(const Json& fields, const char* key) {
@@ -78,9 +79,11 @@ Json fields_of(const Template& defined) {
   Named headers, files;
   for (const auto& [name, contents] : defined.spec.headers) headers.emplace_back(name, text_to_json(contents));
   for (const auto& [path, node] : defined.files) {
-    files.emplace_back(path, node.kind == TreeNode::Kind::file   ? text_to_json(node.contents)
-                             : node.kind == TreeNode::Kind::link ? Json{{"link", names.word(node.contents)}}
-                                                                 : Json());
+    names.has_library = names.has_library || node.kind == TreeNode::Kind::library;
+    files.emplace_back(path, node.kind == TreeNode::Kind::library ? Json{{"library", true}}
+                             : node.kind == TreeNode::Kind::file  ? text_to_json(node.contents)
+                             : node.kind == TreeNode::Kind::link  ? Json{{"link", names.word(node.contents)}}
+                                                                  : Json());
   }
   if (!headers.empty()) fields["headers"] = names.members(headers);
   if (!defined.spec.include_paths.empty()) fields["include_paths"] = names.words(defined.spec.include_paths);
@@ -103,7 +106,7 @@ std::vector<std::string> words_of(const Json& fields, const char* key) {
 Json value_to_json(const Constant::Value& value) {
   return std::visit(
       []<class T>(T held) -> Json {
-        if constexpr (std::is_same_v<T, DType>) {
+        if constexpr (std::is_enum_v<T>) {
           return to_string(held);
         } else if constexpr (std::is_floating_point_v<T>) {
           return std::isfinite(held) ? Json(held) : Json(text("{}", held));
@@ -129,8 +132,8 @@ std::optional<Constant::Value> value_of_type(const std::string& type, const std:
   } else {
     using T = std::variant_alternative_t<Index, Constant::Value>;
     if (type != type_name(T{})) return value_of_type<Index + 1>(type, word);
-    if constexpr (std::is_same_v<T, DType>) {
-      return parse_dtype(word);
+    if constexpr (std::is_enum_v<T>) {
+      return parse_type(word);
     } else if constexpr (std::is_same_v<T, bool>) {
       return word == "true" || word == "false" ? std::optional(word == "true") : std::nullopt;
     } else {
@@ -183,7 +186,7 @@ ListedKernel capture(const KernelSpec& spec) {
                             .headers = spec.headers,
                             .options = std::move(program.options),
                             .arch_specific = spec.arch_specific},
-                   .files = read_tree(program.files)};
+                   .files = read_tree(program.files, header_libraries(program))};
   std::ranges::transform(program.include_paths, std::back_inserter(defined.spec.include_paths),
                          [](const std::string& path) {
                            std::error_code error;
@@ -230,9 +233,10 @@ Template parse_definition(const Json& fields, const std::string& start) {
   for (const auto& [path, node] : named_in(fields, "files")) {
     using enum TreeNode::Kind;
     defined.files[normal_path(fs::path(start) / path)] =
-        node.is_null()          ? TreeNode{folder, {}}
-        : node.contains("link") ? TreeNode{link, normal_path(fs::path(start) / text_from_json(node.at("link")))}
-                                : TreeNode{file, text_from_json(node)};
+        node.is_null()             ? TreeNode{folder, {}}
+        : node.contains("library") ? TreeNode{library, {}}
+        : node.contains("link")    ? TreeNode{link, normal_path(fs::path(start) / text_from_json(node.at("link")))}
+                                   : TreeNode{file, text_from_json(node)};
   }
   return defined;
 }

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "core/json.hpp"
-#include "lists/header_tree.hpp"
 #include "jit/program.hpp"
+#include "lists/header_tree.hpp"
 
 namespace shapejit::detail {
 
-// A template's lines have this format if a path, a name or an option is not UTF-8, and else format 1.
-inline constexpr int kTemplateFormat = 2;
+// A template's line has format 3 if it names a header library, 2 if a path, a name or an option is not UTF-8, and
+// else 1.
+inline constexpr int kTemplateFormat = 3;
 
 // All that its kernels share, with the headers that it reads from disk.
 struct Template {

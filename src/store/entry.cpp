@@ -54,9 +54,11 @@ std::filesystem::path EntryName::path() const { return std::filesystem::path(arc
 std::string encode_entry(const std::string& key, const Binary& binary) {
   std::string parameters;
   for (const std::uint32_t code : binary.parameters) parameters += text("{}{}", parameters.empty() ? "" : ",", code);
-  const std::string rest = text(R"({{"key":{},"name":{},"symbol":{},"compiler":{},"parameters":[{}]}})", one_line(key),
-                                one_line(binary.name), one_line(binary.symbol), one_line(binary.compiler), parameters) +
-                           '\n' + binary.image;
+  const std::string rest =
+      text(R"({{"key":{},"name":{},"symbol":{},"compiler":{},"parameters":[{}]{}}})", one_line(key),
+           one_line(binary.name), one_line(binary.symbol), one_line(binary.compiler), parameters,
+           binary.usage.empty() ? "" : R"(,"usage":)" + one_line(binary.usage)) +
+      '\n' + binary.image;
   return first_line(rest) + rest;
 }
 
@@ -73,7 +75,8 @@ std::optional<Binary> decode_entry(const std::string& key, std::string_view byte
                 .symbol = words["symbol"],
                 .compiler = words["compiler"],
                 .parameters = *fields.parameters,
-                .image = std::string(rest.substr(fields_end + 1))};
+                .image = std::string(rest.substr(fields_end + 1)),
+                .usage = words["usage"]};
 }
 
 }  // namespace shapejit::detail

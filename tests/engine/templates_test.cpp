@@ -165,7 +165,7 @@ TEST_P(Templates, AWrongGeometryIsExplained) {
   const auto error_with = [&](const Launch& launch) {
     return error_of(ErrorKind::argument, [&] { scale(launch, nullptr, 1); });
   };
-  EXPECT_THAT(error_with({.grid = 0}), HasSubstr("the grid is (0, 1, 1)"));
+  EXPECT_THAT(error_with({.grid = {1, 65536}}), HasSubstr("the grid is (1, 65536, 1)"));
   EXPECT_THAT(error_with({.block = 2048}), HasSubstr("takes 1 to 1024 threads"));
   EXPECT_THAT(error_with({.shared_bytes = 1 << 20}), HasSubstr("1048576 bytes of dynamic shared memory"));
   EXPECT_THAT(error_with({.grid = 3, .cluster = 2}), HasSubstr("not a multiple of the cluster"));
@@ -257,8 +257,9 @@ using TemplatesOnGpu = OnGpu;
 TEST_F(TemplatesOnGpu, ACubinThatTheDriverRefusesIsExplainedWithBothVersions) {
   const detail::Binary binary{
       .name = "k", .symbol = "k", .compiler = "NVRTC 99.0", .parameters = {}, .image = std::string(4096, '\0')};
-  EXPECT_THAT(error_of(ErrorKind::device, [&] { engine.state().context_state(Device::cuda()).context()->load(binary); }),
-              AllOf(HasSubstr("NVRTC 99.0"), HasSubstr("a driver for CUDA 1"), HasSubstr("update the driver")));
+  EXPECT_THAT(
+      error_of(ErrorKind::device, [&] { engine.state().context_state(Device::cuda()).context()->load(binary); }),
+      AllOf(HasSubstr("NVRTC 99.0"), HasSubstr("a driver for CUDA 1"), HasSubstr("update the driver")));
 }
 
 TEST_F(TemplatesOnGpu, IncludeCub) {

@@ -170,7 +170,7 @@ def test_a_built_in_template_includes_only_common_and_its_own_folder():
             return name in ("fenv.h", "cuda_bf16.h")  # only the host's compiler reads these
         return target.startswith("kernel_templates/common/") or Path(target).parent == Path(file).parent
 
-    files = sources("kernel_templates")
+    files = [file for file in sources("kernel_templates") if "/standard/" not in file]  # those serve users' templates
     assert [(file, name) for file in files for name in included(file) if not allowed(file, name)] == []
 
 

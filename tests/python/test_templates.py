@@ -160,7 +160,7 @@ def test_a_wrong_launch_is_refused(device, scale):
     for launch, message in [
         ({"grid": -1}, "grid is -1"),
         ({"grid": 1.0}, r"grid is 1\.0"),
-        ({"grid": 0}, r"the grid is \(0, 1, 1\)"),
+        ({"grid": (1, 65536)}, r"the grid is \(1, 65536, 1\)"),
         ({"block": (1, 1, 1, 1)}, "block is"),
         ({"block": 2048}, "the block is"),
         ({"shared_bytes": 1 << 30}, "dynamic shared memory"),

@@ -16,9 +16,9 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-// As "f4". NumPy has none for bf16.
+// As "f4". NumPy has none for bf16 and fp8, and no complex file is read.
 std::string code_of(const ElementType& type) {
-  constexpr std::string_view kLetters = "f?bui";  // in the order of ElementType::Kind
+  constexpr std::string_view kLetters = "f?bui???";  // in the order of ElementType::Kind
   return kLetters[static_cast<std::size_t>(type.kind)] + std::to_string(type.bytes);
 }
 
@@ -72,8 +72,8 @@ Array parse_npy(std::string_view bytes, const std::string& name) {
   std::string_view code = after_key(header, "descr", name);
   code = code.substr(0, code.find_first_of("'\""));
   const auto* type = std::ranges::find(kElementTypes, skip(code, "<>|="), code_of);
-  if (type == kElementTypes.end() || type->dtype == DType::bf16)
-    refuse(name, "its type '" + std::string(code) + "' is not a float, a signed integer, uint8 or bool");
+  if (type == kElementTypes.end() || code_of(*type)[0] == '?')
+    refuse(name, "its type '" + std::string(code) + "' is not a float, an integer or bool");
   const bool column_major = after_key(header, "fortran_order", name).starts_with("True");
   const std::vector<std::int64_t> sizes = parse_sizes(after_key(header, "shape", name), name);
 

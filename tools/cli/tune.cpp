@@ -82,6 +82,13 @@ int tune(const Request& request) {
       if (!request.json) say("  not tuned: " + problem.where + ": " + error.what());
     }
   }
+  if (const std::size_t kernels = list.size() - list.shapes().size(); kernels > 0) {
+    report["templates_not_tuned"] = kernels;
+    if (!request.json)
+      say("not tuned: " + std::to_string(kernels) +
+          " of your templates' kernels, since a list has neither their launches nor "
+          "their alternatives; call shapejit.tune in the program, or declare them with shapejit.operator");
+  }
   if (request.json) print_json(report);
   return status;
 }

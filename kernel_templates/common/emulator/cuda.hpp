@@ -14,7 +14,7 @@
 #define __global__
 #define __device__
 #define __host__
-#define __constant__
+#define __constant__ __attribute__((used, retain))  // the host may write it
 #define __grid_constant__
 #define __forceinline__ inline
 #define __noinline__

@@ -1,6 +1,7 @@
 #include "device/cuda/context.hpp"
 
 #include <atomic>
+#include <bit>
 #include <cstring>
 #include <mutex>
 #include <thread>
@@ -172,6 +173,12 @@ class CudaContext final : public Context {
     float milliseconds = 0;
     check(api_.cuEventElapsedTime(&milliseconds, start.get(), end.get()), "read the time");
     return std::chrono::duration<double, std::milli>(milliseconds);
+  }
+
+  void hold(Stream stream, Seconds pause) override {
+    const ScopedContext entered(context_);
+    const auto sleep = [](void* time) { std::this_thread::sleep_for(std::bit_cast<Seconds>(time)); };
+    check(api_.cuLaunchHostFunc(stream, sleep, std::bit_cast<void*>(pause)), "hold a stream");
   }
 
  private:

@@ -46,10 +46,12 @@ struct Driver {
   SHAPEJIT_IMPORT(cuModuleLoadData);
   SHAPEJIT_IMPORT(cuModuleUnload);
   SHAPEJIT_IMPORT(cuModuleGetFunction);
+  SHAPEJIT_IMPORT(cuModuleGetGlobal);
   SHAPEJIT_IMPORT(cuFuncGetAttribute);
   SHAPEJIT_IMPORT(cuFuncSetAttribute);
   SHAPEJIT_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
   SHAPEJIT_IMPORT(cuLaunchKernelEx);
+  SHAPEJIT_IMPORT(cuLaunchHostFunc);
   SHAPEJIT_IMPORT(cuTensorMapEncodeTiled);
   SHAPEJIT_IMPORT(cuMemAlloc);
   SHAPEJIT_IMPORT(cuMemFree);

@@ -1,6 +1,7 @@
 #include "device/cuda/function.hpp"
 
 #include <atomic>
+#include <bit>
 
 #include "core/error.hpp"
 
@@ -10,7 +11,11 @@ namespace {
 class CudaFunction final : public Function {
  public:
   CudaFunction(const ContextRef& context, const Properties& properties, const Binary& binary)
-      : context_(context), name_(binary.name), parameters_(binary.parameters), sm_(properties.arch.sm) {
+      : Function(binary),
+        context_(context),
+        name_(binary.name),
+        parameters_(binary.parameters),
+        sm_(properties.arch.sm) {
     const ScopedContextAside entered(context);
     CUmodule module = nullptr;
     if (const CUresult result = api_.cuModuleLoadData(&module, binary.image.data()); result != CUDA_SUCCESS) {
@@ -39,7 +44,7 @@ class CudaFunction final : public Function {
   }
 
   [[gnu::hot]] void launch_in_current_context(const Launch& launch, void** arguments) const override {
-    std::array<CUlaunchAttribute, 2> attributes;
+    std::array<CUlaunchAttribute, 3> attributes;
     unsigned count = 0;
     if (launch.dependent && sm_ >= 90) {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
@@ -48,6 +53,10 @@ class CudaFunction final : public Function {
     if (launch.cluster.count() != 1) {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
       attributes[count++].value.clusterDim = {launch.cluster.x, launch.cluster.y, launch.cluster.z};
+    }
+    if (launch.cooperative) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+      attributes[count++].value.cooperative = 1;
     }
     const CUlaunchConfig config{launch.grid.x,
                                 launch.grid.y,
@@ -83,6 +92,21 @@ class CudaFunction final : public Function {
 
   [[nodiscard]] const std::vector<std::uint32_t>& parameters() const override { return parameters_; }
 
+  [[nodiscard]] Tensor variable(const ModuleVariable& which) const override {
+    const ScopedContext entered(context_);
+    CUdeviceptr address = 0;
+    std::size_t bytes = 0;
+    check(api_.cuModuleGetGlobal(&address, &bytes, module_.get(), which.symbol.c_str()), "find a kernel's variable");
+    return {
+        std::bit_cast<void*>(address), DType::u8, {static_cast<std::int64_t>(bytes)}, Device::cuda(context_.device)};
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes, Stream stream) const override {
+    const ScopedContext entered(context_);
+    check(api_.cuMemcpyAsync(to_address(to), to_address(from), bytes, stream), "copy a kernel's variable");
+    check(api_.cuStreamSynchronize(stream), "finish the stream's work");
+  }
+
  private:
   using Loan = std::shared_ptr<const char>;  // only its count of owners matters
 
@@ -110,6 +134,11 @@ class CudaFunction final : public Function {
   [[noreturn, gnu::cold, gnu::noinline]] void explain_refusal(const Launch& launch, CUresult result) const {
     check_launch(name_, launch, max_threads_, static_cast<std::size_t>(max_shared_));
     if (launch.cluster.count() != 1 && sm_ < 90) reject("{}: clusters need sm_90, but this GPU is sm_{}", name_, sm_);
+    if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) {
+      reject(
+          "{}: the grid has {} blocks, but a cooperative launch takes at most {} of this size for each multiprocessor",
+          name_, launch.grid.count(), occupancy(static_cast<int>(launch.block.count()), launch.shared_bytes));
+    }
     fail_to(text("launch {} on cuda:{}", name_, context_.device).c_str(), result);
   }
 

@@ -31,6 +31,8 @@ TensorMap encode_tensor_map(const ContextRef& context, const Tensor& tensor, con
         to_string(tensor.dtype()), to_string(tensor.sizes()), to_string(tensor.strides()), to_string(box));
   };
   const std::size_t axes = tensor.sizes().size();
+  if (size_of(tensor.dtype()) > 8)
+    reject("make_tensor_map: {} is too wide; view the tensor as f64", to_string(tensor.dtype()));
   if (axes == 0 || axes > kMaxAxes || box.size() != axes ||
       (tensor.sizes()[axes - 1] > 1 && tensor.strides()[axes - 1] != 1))
     refuse();
@@ -50,8 +52,8 @@ TensorMap encode_tensor_map(const ContextRef& context, const Tensor& tensor, con
   const ScopedContext entered(context);
   CUtensorMap map{};
   const CUresult result = driver().cuTensorMapEncodeTiled(
-      &map, map_type_of(element_type(tensor.dtype())), static_cast<cuuint32_t>(axes), tensor.data(),
-      sizes.data(), &stride_bytes[1], sides.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+      &map, map_type_of(element_type(tensor.dtype())), static_cast<cuuint32_t>(axes), tensor.data(), sizes.data(),
+      &stride_bytes[1], sides.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
       static_cast<CUtensorMapSwizzle>(swizzle), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result == CUDA_ERROR_INVALID_VALUE) refuse();
   check(result, "encode a tensor map");

@@ -38,7 +38,8 @@ std::string in_words(emulator::Index3 index) { return text("({}, {}, {})", index
 class EmulatedFunction final : public Function, public std::enable_shared_from_this<EmulatedFunction> {
  public:
   explicit EmulatedFunction(const Binary& binary)
-      : name_(binary.name),
+      : Function(binary),
+        name_(binary.name),
         library_(open_image(binary)),
         run_(reinterpret_cast<emulator::RunThread>(::dlsym(library_.get(), emulator::kRunThreadSymbol))),
         static_shared_(binary.image) {
@@ -56,6 +57,9 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
     check_launch(name_, launch, kMaxThreads, most_dynamic_bytes());
     if (launch.cluster.count() != 1)
       fail(ErrorKind::unavailable, "{}: the emulator has no clusters; run this kernel on a GPU", name_);
+    if (launch.cooperative && launch.grid.count() > kMultiprocessors)
+      reject("{}: the grid has {} blocks, but a cooperative launch in the emulator takes at most {}", name_,
+             launch.grid.count(), kMultiprocessors);
     // As on a GPU, the arguments are copied now.
     std::vector<std::shared_ptr<void>> copies;
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
@@ -74,6 +78,18 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
 
   [[nodiscard]] void* native_handle() const override { return nullptr; }
   [[nodiscard]] const std::vector<std::uint32_t>& parameters() const override { return parameters_; }
+
+  [[nodiscard]] Tensor variable(const ModuleVariable& which) const override {
+    Dl_info loaded{};
+    ::dladdr(reinterpret_cast<void*>(run_), &loaded);
+    return {static_cast<char*>(loaded.dli_fbase) + which.offset,
+            DType::u8,
+            {static_cast<std::int64_t>(which.bytes)},
+            Device::host()};
+  }
+  void copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) const override {
+    std::memcpy(to, from, bytes);
+  }
 
  private:
   [[nodiscard]] std::size_t most_dynamic_bytes() const { return kSharedBytesPerBlock - static_shared_.declared_bytes; }

@@ -1,0 +1,65 @@
+// Namespace std for device code, from libcu++, with the parts that nvcc's own headers bring in unasked.
+#pragma once
+
+#include "shapejit/standard/c.cuh"
+
+#ifdef SHAPEJIT_LIBCUDACXX
+#undef INFINITY
+#undef NAN
+#include <cuda/std/cmath>
+#include <cuda/std/cstddef>
+#include <cuda/std/limits>
+#include <cuda/std/type_traits>
+#include <cuda/std/utility>
+#if __has_include(<cuda/std/__algorithm_>)
+#include <cuda/std/__algorithm_>
+#endif
+#ifndef INFINITY
+#define INFINITY ::cuda::std::numeric_limits<float>::infinity()
+#define NAN ::cuda::std::numeric_limits<float>::quiet_NaN()
+#endif
+
+namespace std {
+using namespace ::cuda::std;
+}
+
+namespace shapejit_std {
+using ::cuda::std::conditional;
+using ::cuda::std::conditional_t;
+using ::cuda::std::enable_if;
+using ::cuda::std::enable_if_t;
+using ::cuda::std::is_floating_point;
+using ::cuda::std::is_integral;
+using ::cuda::std::is_same;
+using ::cuda::std::is_same_v;
+using ::cuda::std::make_pair;
+using ::cuda::std::numeric_limits;
+using ::cuda::std::pair;
+using ::cuda::std::swap;
+}  // namespace shapejit_std
+#else
+// Without libcu++, std has the commonest of the functions that NVRTC has built in.
+namespace std {
+using ::abs;
+using ::ceil;
+using ::cos;
+using ::erf;
+using ::exp;
+using ::fabs;
+using ::floor;
+using ::fma;
+using ::fmax;
+using ::fmin;
+using ::isfinite;
+using ::isinf;
+using ::isnan;
+using ::log;
+using ::max;
+using ::min;
+using ::pow;
+using ::round;
+using ::sin;
+using ::sqrt;
+using ::tanh;
+}  // namespace std
+#endif
