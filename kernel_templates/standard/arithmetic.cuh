@@ -35,7 +35,32 @@ __device__ __forceinline__ T operator-(const T& a) {
   return T(-float(a));
 }
 
-#ifndef SHAPEJIT_EMULATOR  // whose own takes any type
+template <class T, class = typename Narrow<T>::type>
+__device__ __forceinline__ float __half2float(const T& a) {
+  return float(a);
+}
+
+template <class T, class = typename Narrow<T>::type>
+__device__ __forceinline__ float __bfloat162float(const T& a) {
+  return float(a);
+}
+
+#ifndef SHAPEJIT_EMULATOR  // whose own take any type
+// Within the aligned word that holds it.
+template <class T, class Other, class = typename Narrow<T>::type>
+__device__ T atomicAdd(T* address, const Other& value) {
+  const u64 place = reinterpret_cast<u64>(address);
+  u32* const word = reinterpret_cast<u32*>(place & ~u64{3});
+  const u32 shift = place & 2 ? 16 : 0;
+  for (u32 seen = *word;;) {
+    const T old = bit_cast<T>(static_cast<unsigned short>(seen >> shift));
+    const u32 sum = T(float(old) + float(value)).bits;
+    const u32 found = ::atomicCAS(word, seen, (seen & ~(0xffffU << shift)) | sum << shift);
+    if (found == seen) return old;
+    seen = found;
+  }
+}
+
 template <class T, class = typename Narrow<T>::type>
 __device__ __forceinline__ T __ldg(const T* address) {
   return bit_cast<T>(::__ldg(&address->bits));

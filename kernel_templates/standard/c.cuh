@@ -77,6 +77,21 @@ using ssize_t = long;
 #define M_SQRT2 1.4142135623730951
 #define M_SQRT1_2 0.7071067811865476
 
+#ifndef offsetof
+#define offsetof(Type, member) __INTADDR__(&static_cast<Type*>(nullptr)->member)
+#endif
+#define RAND_MAX 0x7fffffff
+
+// Under nvcc, int64_t is long. Here it is long long, so these pairs of types meet.
+#define SHAPEJIT_MIXED(A, B)                                              \
+  __device__ inline A min(A a, B b) { return min(a, static_cast<A>(b)); } \
+  __device__ inline A min(B a, A b) { return min(static_cast<A>(a), b); } \
+  __device__ inline A max(A a, B b) { return max(a, static_cast<A>(b)); } \
+  __device__ inline A max(B a, A b) { return max(static_cast<A>(a), b); }
+SHAPEJIT_MIXED(long long, long)
+SHAPEJIT_MIXED(unsigned long long, unsigned long)
+#undef SHAPEJIT_MIXED
+
 #define INT32_C(value) value
 #define UINT32_C(value) value##U
 #define INT64_C(value) value##LL

@@ -15,19 +15,9 @@
 #include <cub/thread/thread_load.cuh>
 #include <cub/thread/thread_operators.cuh>
 #include <cub/thread/thread_store.cuh>
-#include <cub/version.cuh>
 #include <cub/warp/warp_exchange.cuh>
 #include <cub/warp/warp_load.cuh>
 #include <cub/warp/warp_merge_sort.cuh>
 #include <cub/warp/warp_reduce.cuh>
 #include <cub/warp/warp_scan.cuh>
 #include <cub/warp/warp_store.cuh>
-
-// Most kernels were written before CUB 3 dropped these.
-#if CUB_VERSION >= 300000
-namespace cub {
-using Sum = ::cuda::std::plus<>;
-using Max = ::cuda::maximum<>;
-using Min = ::cuda::minimum<>;
-}  // namespace cub
-#endif

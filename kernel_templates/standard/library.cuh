@@ -6,6 +6,7 @@
 #ifdef SHAPEJIT_LIBCUDACXX
 #undef INFINITY
 #undef NAN
+#undef offsetof
 #include <cuda/std/cmath>
 #include <cuda/std/cstddef>
 #include <cuda/std/limits>
@@ -21,7 +22,20 @@
 
 namespace std {
 using namespace ::cuda::std;
-}
+
+// Not every libcu++ has these.
+using ::erf;
+using ::erfc;
+using ::erfcf;
+using ::erff;
+using ::fdim;
+using ::fma;
+using ::fmaf;
+using ::fmod;
+using ::fmodf;
+using ::modf;
+using ::remainder;
+}  // namespace std
 
 namespace shapejit_std {
 using ::cuda::std::conditional;

@@ -1,7 +1,6 @@
 // The types of numbers that the headers of NVIDIA's libraries, and PyTorch's, bring in.
 #pragma once
 
-#ifndef SHAPEJIT_EMULATOR
 #if __has_include(<cuda_fp16.h>)
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -13,5 +12,4 @@ using cufftReal = float;
 using cufftDoubleReal = double;
 using cufftComplex = cuComplex;
 using cufftDoubleComplex = cuDoubleComplex;
-#endif
 #endif

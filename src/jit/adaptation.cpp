@@ -24,11 +24,20 @@ std::string included_by(const SourceLine& line) {
   return std::string(line[2].substr(1, line[2].size() - 2));
 }
 
-// Code for nvcc converts 16-bit numbers implicitly, and computes with them. The text of types.cuh is in the keys of
-// released bundles, so that is added here.
+// Code for nvcc converts 16-bit numbers implicitly, NVIDIA's too, and computes with them. The text of types.cuh is in
+// the keys of released bundles, so that is added here.
 std::string with_arithmetic(std::string types) {
   constexpr std::string_view kWord = "explicit ";
   for (auto at = types.find(kWord); at != std::string::npos; at = types.find(kWord, at)) types.erase(at, kWord.size());
+  constexpr std::string_view kMember = "unsigned short bits;";
+  for (const char* type : {"bf16", "f16"}) {
+    const auto at = types.find(kMember, types.find(text("struct {} {{", type)));
+    if (at == std::string::npos) continue;
+    types.insert(
+        at, text("template <class Other, class = decltype(float(*static_cast<Other*>(nullptr))), class = int Other::*> "
+                 "__device__ {0}(const Other& other) : {0}(float(other)) {{}} ",
+                 type));
+  }
   return types + "#include \"shapejit/standard/arithmetic.cuh\"\n";
 }
 

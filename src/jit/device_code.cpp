@@ -150,6 +150,10 @@ class DeviceSelection {
       const bool wanted = declares || is_for_device(words) || has_any(words, " __global__ __launch_bounds__ ");
       return wanted && !words.contains(kLaunchMark) ? Fate::stays : Fate::goes;
     }
+    // The stand-ins declare these, though not always as the same type that a host's headers do.
+    if (item.tokens[0].text == "typedef" && item.names.size() == 1 &&
+        is_among(item.names[0], " int8_t int64_t uint64_t "))
+      return Fate::goes;
     if (item.names.empty() || (is_for_device(words) && (item.kind == variable || kept_ == Keep::device_code)))
       return Fate::stays;
     if (item.kind == variable) return has_any(words, " const constexpr ") ? Fate::stays_if_named : Fate::goes;

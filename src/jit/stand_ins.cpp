@@ -57,7 +57,8 @@ std::optional<std::string> host_stand_in(const std::string& name, bool emulated)
     return including("torch_functions");
   if (is_under({"torch/", "ATen/", "c10/", "THC/"})) return including("torch");
   if (is_among(name, kOfMathLibraries)) return including("numbers");
-  if (name == "cub/cub.cuh" && !emulated) return including("cub");
+  if (is_under({"cub/cub.cuh", "cub/block/", "cub/warp/"}) && !emulated)
+    return (name == "cub/cub.cuh" ? including("cub") : text("#include <{}>\n", name)) + including("cub_operators");
   const bool is_empty =
       is_among(name, kOfHost) || is_under({"sys/", "pybind11/", "nanobind/", "nvtx3/", "cub/device/"});
   return is_empty ? std::optional<std::string>("") : std::nullopt;

@@ -113,6 +113,7 @@ def test_standard_headers(device):
     source = """
         #include <algorithm>
         #include <cfloat>
+        #include <cstddef>
         #include <cstdint>
         #include <limits>
         #include <math.h>
@@ -123,7 +124,9 @@ def test_standard_headers(device):
         static_assert(DBL_MAX == numeric_limits<double>::max() && DBL_MIN == numeric_limits<double>::min());
         static_assert(FLT_EPSILON == numeric_limits<float>::epsilon());
         static_assert(DBL_EPSILON == numeric_limits<double>::epsilon());
+        typedef unsigned long uint64_t;
         __global__ void k(float* y) {
+          if (offsetof(float2, y) != min(uint64_t(4), sizeof(double)) || std::fmod(7.f, 4.f) != 3) return;
           y[0] = std::max(sqrt(16.f), -INFINITY) + std::sqrt(9.f) + std::isnan(NAN) + std::uint8_t(M_PI);
         }"""
     assert value_of(source, device=device) == 11
