@@ -14,11 +14,12 @@ set(entries "")
 foreach(file IN LISTS files)
   file(READ "${FOLDER}/${file}" text)
   string(REPLACE "@EMULATOR_DIGEST@" "${emulator}" text "${text}")
-  string(APPEND entries "    {\"shapejit/${file}\", R\"template(${text})template\"},\n")
+  string(APPEND entries "    {\"shapejit/${file}\", R\"template(${text})template\"sv},\n")
 endforeach()
 file(WRITE "${OUTPUT}" "#include \"jit/templates.hpp\"
 
 std::span<const shapejit::detail::TemplateFile> shapejit::detail::template_files() {
+  using namespace std::string_view_literals;  // counting the letters would exceed Clang's limit of constexpr steps
   static constexpr TemplateFile kFiles[] = {
 ${entries}  };
   return kFiles;
