@@ -48,3 +48,14 @@ def test_a_pretrained_models_heads_match_its_own_projection():
     lines = subprocess.check_output(command, text=True, timeout=600).splitlines()
     assert lines[0].startswith("layer 0: heads [12, ")
     assert lines[-1] == "matches PyTorch"
+
+
+def test_a_patched_evo2_scores_as_vortex_does_and_continues_the_sequence():
+    pytest.importorskip("vortex", reason="needs the vtx package, which tools/test.sh installs")
+    command = [sys.executable, EXAMPLES / "score_dna.py", "--tokens", "8", "--chunk", "80"]
+    lines = subprocess.check_output(command, text=True, timeout=300).splitlines()
+    printed = dict(line.split(": ") for line in lines if ": " in line)
+    assert "patched 3 mixers" in lines
+    assert float(printed["score by shapejit"]) == pytest.approx(float(printed["score by vortex"]), abs=0.02)
+    assert len(printed["continuation"]) == 8
+    assert set(printed["continuation"]) <= set("ACGT")

@@ -24,6 +24,10 @@ def for_the_emulator(source):
 def context_of(block, device):
     if "patch(model)" not in block.text:
         return {}
+    if "integrations.vortex" in block.text:
+        import tiny_evo2
+
+        return {"model": tiny_evo2.model()}
     from test_transformers import batch_for, tiny_model
 
     model = tiny_model("Qwen2_5_VL").to(device)

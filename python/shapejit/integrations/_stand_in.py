@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 import shapejit
-from shapejit import _native
+from shapejit.integrations._devices import kernels_reach
 from shapejit.integrations._eager_op import SECONDS, TOKEN_TYPES, Result, call_in_graph, register
 
 _WHOLE_SECONDS = ("qwen2.5-vl@4.57", "qwen2.5-vl@5.17")
@@ -106,7 +106,7 @@ class StandIn:
         seconds = given.get(SECONDS) if self._timed else None
         return (
             isinstance(ids, Tensor)
-            and (ids.is_cuda or (ids.is_cpu and _native.emulates()))
+            and kernels_reach(ids)
             and ids.dtype is torch.int64  # the original's positions take the type of the ids
             and (seconds is None or _same_in_f32(seconds, self.convention))
             and (

@@ -5,12 +5,12 @@ from __future__ import annotations
 import inspect
 import re
 
-import torch
 import transformers
 from torch.nn import Module
 
-from shapejit import ArgumentError, Error, _native
+from shapejit import ArgumentError, Error
 from shapejit._errors import a_type
+from shapejit.integrations._devices import probing_device
 from shapejit.integrations._eager_op import PARAMETERS, TOKEN_TYPES
 from shapejit.integrations._probes import mismatch
 from shapejit.integrations._stand_in import StandIn
@@ -51,7 +51,7 @@ def patch(model: Module) -> str:
     if unknown or "input_ids" not in parameters:
         raise Error(f"{refusal} takes ({', '.join(parameters)}), but rope_index knows {', '.join(sorted(PARAMETERS))}")
 
-    device = _probing_device(owner)
+    device = probing_device(owner, "rope_index")
     reasons = []
     for convention in _candidates(_model_type(owner), typed=TOKEN_TYPES in parameters):
         try:
@@ -108,11 +108,3 @@ def _candidates(model_type: str, *, typed: bool) -> list[str]:
         if (release[0] >= 5) == typed
     }
     return sorted(distances, key=distances.__getitem__)
-
-
-def _probing_device(owner: Module) -> torch.device:
-    if _native.emulates():
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        raise Error("patch: PyTorch finds no CUDA device, so rope_index could serve none of the model's calls")
-    return next((each.device for each in owner.parameters() if each.is_cuda), torch.device("cuda"))
