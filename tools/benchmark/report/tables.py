@@ -11,6 +11,7 @@ LABELS = {
     "torch": "PyTorch",
     "torch.compile": "torch.compile",
     "subquadratic": "subquadratic-ops-torch",
+    "cudnn": "cuDNN",
     "transformers": "transformers",
     "shapejit": "shapejit",
     "cupy": "CuPy",
@@ -68,21 +69,42 @@ def operator(prefix: str, heading: str, cards: list[Card]) -> str:
 
     header = [heading, "Floor", *(LABELS[name] for name in names), "Speed-up"]
     text = compared(cards, lambda card: card.rows("operators", prefix), header, cells, speed_up)
+    return text + absences(rows)
+
+
+def absences(rows: dict[str, Row]) -> str:
+    text = ""
     reasons = {name: reason for row in rows.values() for name, reason in row.get("absent", {}).items()}
     for name, reason in reasons.items():
-        missing = "Some forms of " if name in names else ""
+        missing = "Some forms of " if any(name in row["us"] for row in rows.values()) else ""
         why = "was not installed there" if reason.startswith("ModuleNotFound") else f"did not run there: `{reason}`"
         text += f"\n\n{missing}{LABELS[name]} {why}."
     return text
 
 
-def transformers(cards: list[Card]) -> str:
-    version = next((row["version"] for row in latest(cards, "transformers")[1].values()), "")
+def mixers_of(card: Card) -> dict[str, Row]:
+    """Those for which a baseline ran."""
+    return {name: row for name, row in card.rows("mixer").items() if len(row["us"]) > 1}
+
+
+def mixer(cards: list[Card]) -> str:
+    def cells(row: Row) -> list[str]:
+        us = row["us"]
+        values = row["floor"], us.get("torch.compile"), us.get("cudnn"), row.get("cudnn_alone_us"), us["shapejit"]
+        return [row["title"], *map(figure, values)]
+
+    names = ["Floor", "torch.compile", "cuDNN", "cuDNN's kernel alone", "shapejit", "Speed-up"]
+    text = compared(cards, mixers_of, ["hyena_mixer in bf16: B, L, D, filter", *names], cells, speed_up)
+    return text + absences(latest(cards, "mixer")[1])
+
+
+def patched(section: str, heading: str, library: str, cards: list[Card]) -> str:
+    version = next((row["version"] for row in latest(cards, section)[1].values()), "")
     return compared(
         cards,
-        lambda card: card.rows("transformers"),
-        ["Qwen2.5-VL: rows of tokens, each with", f"transformers {version}", "Patched", "Speed-up"],
-        lambda row: [row["title"], figure(row["us"]["transformers"]), figure(row["us"]["shapejit"])],
+        lambda card: card.rows(section),
+        [heading, f"{library} {version}", "Patched", "Speed-up"],
+        lambda row: [row["title"], figure(row["us"][library]), figure(row["us"]["shapejit"])],
         speed_up,
     )
 
@@ -194,8 +216,13 @@ def headline(cards: list[Card]) -> str:
         if rows := list(card.rows("operators", prefix).values()):
             plans = [row for name, row in plans_of(card).items() if name.startswith(prefix)]
             lines.append([f"`{rows[0]['op']}`", spread(rows), spread(plans)])
-    if patched := spread(card.rows("transformers").values()):
-        lines.append(["Patched transformers, in wall time", patched, ""])
+    for title, each in (
+        ("`hyena_mixer`", mixers_of(card)),
+        ("Patched transformers, in wall time", card.rows("transformers")),
+        ("A patched block of Evo 2 7B, in wall time", card.rows("evo2")),
+    ):
+        if each:
+            lines.append([title, spread(each.values()), ""])
     text = table([f"Speed-up on one {card.name}", "Over the fastest baseline", "Over the generic plan"], lines)
     if row := card.rows("launch").get("calls"):
         warm = times(row["warm_us"]["shapejit"] / row["warm_us"]["driver"])
@@ -210,7 +237,7 @@ BLOCKS: dict[str, Callable[[list[Card]], str]] = {
     "machines": machines,
     "linear": partial(operator, "linear/", "gather_linear: R, B, H, K"),
     "rope": partial(operator, "rope/", "rope_index: rows of tokens, each with"),
-    "transformers": transformers,
+    "transformers": partial(patched, "transformers", "Qwen2.5-VL: rows of tokens, each with", "transformers"),
     "masks": partial(operator, "masks/", "suppress_masks: objects"),
     "overlap": partial(operator, "overlap/", "Masks that all overlap"),
     "hyena": partial(operator, "hyena/", "hyena_conv in bf16: B, D, L, taps"),

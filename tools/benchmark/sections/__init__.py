@@ -9,7 +9,19 @@ from typing import NamedTuple
 
 from benchmark.results import Row
 
-SECTIONS = ("operators", "generic", "transformers", "ranks", "host", "start_up", "launch", "sweep", "stalls")
+SECTIONS = (
+    "operators",
+    "generic",
+    "transformers",
+    "mixer",
+    "evo2",
+    "ranks",
+    "host",
+    "start_up",
+    "launch",
+    "sweep",
+    "stalls",
+)
 
 Job = Callable[[], Row]
 
