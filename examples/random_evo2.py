@@ -48,14 +48,14 @@ def _rotate(qkv: Tensor, cos: Tensor, sin: Tensor, *, seqlen_offsets: int, **_: 
     """In place of a Triton kernel."""
     at = slice(seqlen_offsets, seqlen_offsets + qkv.shape[1])
     q, k, v = qkv.unbind(2)
-    return torch.stack([*(_vortex.rotary.apply_rotary_emb_torch(each, cos[at], sin[at]) for each in (q, k)), v], 2)
+    return torch.stack([*(vortex.rotary.apply_rotary_emb_torch(each, cos[at], sin[at]) for each in (q, k)), v], 2)
 
 
-_vortex = _import_vortex()
-_vortex.rotary.apply_rotary_emb_qkv_ = _rotate
+vortex = _import_vortex()
+vortex.rotary.apply_rotary_emb_qkv_ = _rotate
 if DEVICE == "cpu":  # the model enters torch.cuda.device at each call, so it gets a torch of its own
-    _vortex.model.torch = ModuleType("torch")
-    vars(_vortex.model.torch).update(
+    vortex.model.torch = ModuleType("torch")
+    vars(vortex.model.torch).update(
         vars(torch), cuda=SimpleNamespace(is_available=lambda: False, device=contextlib.nullcontext)
     )
 
@@ -70,7 +70,7 @@ def config(size: str = "tiny", **changes: Any) -> Any:
     others = {"num_layers": len(LAYERS), "vocab_size": 512, "max_seqlen": 8192, "eps": 1e-6, "model_parallel_size": 1}
     on = dict.fromkeys(("interleave", "evo2_style_activations", "hyena_out_proj_bias"), True)
     off = dict.fromkeys(("column_split_hyena", "qkv_proj_bias", "use_flashfft", "use_flash_attn"), False)
-    return _vortex.utils.dotdict(sizes | layers | filters | others | on | off | changes)
+    return vortex.utils.dotdict(sizes | layers | filters | others | on | off | changes)
 
 
 def _randomized(module: Any, dtype: torch.dtype) -> Any:
@@ -91,16 +91,16 @@ def _randomized(module: Any, dtype: torch.dtype) -> Any:
 def model(dtype: torch.dtype = torch.bfloat16, **changes: Any) -> Any:
     """A tiny StripedHyena."""
     with contextlib.redirect_stderr(io.StringIO()):  # a progress bar
-        return _randomized(_vortex.model.StripedHyena(config(**changes)), dtype)
+        return _randomized(vortex.model.StripedHyena(config(**changes)), dtype)
 
 
 def block(layer: str, size: str = "tiny", **changes: Any) -> Any:
     """One block in bf16: its norms, projections, mixer and MLP."""
     with torch.device(DEVICE):
-        return _randomized(_vortex.model.get_block(config(size, **changes), LAYERS.index(layer)), torch.bfloat16)
+        return _randomized(vortex.model.get_block(config(size, **changes), LAYERS.index(layer)), torch.bfloat16)
 
 
 def no_state(layer: str) -> Any:
     """The inference parameters of one Hyena block."""
-    cache = _vortex.cache
+    cache = vortex.cache
     return cache.HyenaCascadeIIRInferenceParams() if layer == "long" else cache.HyenaCascadeFIRInferenceParams()

@@ -54,7 +54,7 @@ def _by_vortex(twin: Any, z: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
 
 
 def _by_operator(twin: Any, z: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
-    """One call, so that one kernel is compiled."""
+    """One call, so that few kernels are compiled."""
     params = _no_state()
     return mix(twin, z, params, (), mask), *stored_state(twin, params)
 
