@@ -4,6 +4,7 @@
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "jit/compilers.hpp"
+#include "jit/emulated/copies.hpp"
 #include "jit/emulated/process.hpp"
 #include "jit/emulated/rewrite.hpp"
 #include "jit/emulated/toolkit_headers.hpp"
@@ -129,6 +130,8 @@ class HostBuild {
     if (!program_.built_in) input = input + preload("checks", "");
     if (rewritten) input = input + preload("rewritten", "") + Arguments{"-DSHAPEJIT_EMULATOR_REWRITES"};
     if (with_library) input = input + preload("library/", "all") + Arguments{"-I" + (folder_ / "toolkit").string()};
+    if (with_library && program_.headers.contains("shapejit/standard/c.cuh"))  // it has been adapted
+      input = input + Arguments{"-include", folder_ / "include" / text("{}library/implied.hpp", kEmulatorHeaders)};
     for (const std::string& path : program_.include_paths) input.push_back("-I" + path);
     if (with_library) {
       for (const std::string& path : write_toolkit_headers(program_, folder_ / "toolkit")) input.push_back("-I" + path);
@@ -141,11 +144,19 @@ class HostBuild {
     Arguments flags = language_flags(program_);
     if (!with_library) flags.emplace_back("-fno-exceptions");  // they would need the C++ library, which is slow to link
     if (rewritten) {
-      const fs::path plain = folder_ / "kernel.ii";
-      if (auto outcome = run_host_compiler(flags + input + Arguments{"-E", "-o", plain}, folder_); !outcome.ok)
-        return outcome;
-      replace_file(plain, rewrite_for_host(read_file(plain).value_or("")));
-      input = {plain};
+      // Runs the compiler up to a text, and makes an edited one the next step's input.
+      std::string made;
+      CompilerOutcome outcome{};
+      const auto pass = [&](const Arguments& until, const char* file, const auto& edit) {
+        outcome = run_host_compiler(flags + input + until + Arguments{"-o", folder_ / file}, folder_);
+        made = edit(read_file(folder_ / file).value_or(""));
+        replace_file(folder_ / file, made);
+        input = {folder_ / file};
+      };
+      pass({"-E"}, "kernel.ii", rewrite_for_host);
+      if (outcome.ok && made.find(kCopyCheck) != std::string::npos)
+        pass({"-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"}, "kernel.ll", with_checked_copies);
+      if (!outcome.ok) return outcome;
     }
     return run_host_compiler(flags + input + link_flags(with_library) + Arguments{"-o", folder_ / "kernel.so"},
                              folder_);

@@ -28,7 +28,7 @@ TEST_F(EmulatorFaults, NameTheKernelAndTheThreadAndLeaveTheEmulatorWorking) {
   const auto kernel = compiled(R"(extern __shared__ float dynamic[];
     __device__ int descend(int n) { volatile int frame[64]{n}; return n < 0 ? 0 : descend(n + 1) + frame[0]; }
     __global__ void k(float* y, int n) {
-      __shared__ float fixed[32];
+      __shared__ volatile float fixed[32];
       __syncthreads();
       if (blockIdx.x == 2 && threadIdx.x == 5 && threadIdx.y == 1) {
         if (n == 1) *reinterpret_cast<float*>(size_t(n) * 4096) = 1;
@@ -41,6 +41,7 @@ TEST_F(EmulatorFaults, NameTheKernelAndTheThreadAndLeaveTheEmulatorWorking) {
         if (n == 8) (fixed + 0)[n * 1000] = 1;
         if (n == 9) printf("%s", reinterpret_cast<char*>(size_t(n)));
         if (n == 10) atomicAdd(reinterpret_cast<double*>(y + 1), 1);
+        if (n == 11) { const float2 pair = *reinterpret_cast<float2*>(y + 1); y[0] = pair.y; }
         atomicExch(y + 63, 1);
       }
       // The other blocks wait for that thread, and must give up with it.
@@ -54,11 +55,12 @@ TEST_F(EmulatorFaults, NameTheKernelAndTheThreadAndLeaveTheEmulatorWorking) {
       "overflowed its stack",
       "failed the assertion `n != 4` at k:10",
       "called __trap at k:11",
-      "made a misaligned access at k:12",
+      "needs a multiple of 16 bytes",
       "at byte 1228 of dynamic shared memory, of which the launch's shared_bytes gives 16",
       "beyond its __shared__ variables",
       "made an illegal memory access",
-      "made a misaligned access"};
+      "made a misaligned access at ",
+      "needs a multiple of 8 bytes"};
   const Launch launch{.grid = 4, .block = {32, 2}, .shared_bytes = 16};
   for (int n = 1; n <= std::ssize(causes); ++n) {
     y.write(Array(DType::f32, {64}));

@@ -15,6 +15,13 @@ extern "C" {
   shapejit::emulator::self->runtime->divided_by_zero(shapejit::emulator::self, check);
 }
 
+#if defined(__clang__) && defined(SHAPEJIT_EMULATOR_REWRITES)
+[[gnu::used]] SHAPEJIT_UNCHECKED void shapejit_check_copy(const void* address, unsigned long alignment) {
+  if ((reinterpret_cast<unsigned long>(address) & (alignment - 1)) != 0)
+    shapejit::emulator::self->runtime->misaligned_copy(shapejit::emulator::self, alignment, address);
+}
+#endif
+
 // The linker sorts sections by name, so these lie around the static shared memory. The emulator makes them fault.
 [[gnu::visibility("default"), gnu::section(".tbss.0")]] thread_local char shapejit_margin_before[8192];
 [[gnu::visibility("default"), gnu::section(".tbss.zzzzzz")]] thread_local char shapejit_margin_after[65536];

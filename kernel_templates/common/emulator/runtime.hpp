@@ -36,6 +36,7 @@ struct Runtime {
   // Ends the launch, and does not return. The words follow the thread's name.
   void (*fail)(Thread* thread, Failure failure, const char* words);
   void (*misaligned)(Thread* thread, const void* check, const void* address);
+  void (*misaligned_copy)(Thread* thread, unsigned long alignment, const void* address);
   void (*divided_by_zero)(Thread* thread, const void* check);
 };
 

@@ -23,19 +23,29 @@ struct CheckedAccess {
 // On the stack, since a thread that fails is not unwound.
 using Words = std::array<char, 512>;
 
-}  // namespace
-
-void on_misaligned(emulator::Thread* thread, const void* check, const void* address) {
-  const auto& access = *static_cast<const CheckedAccess*>(check);
-  const unsigned alignment = std::min(1U << access.log_alignment, 16U);  // of a GPU's widest access
+void refuse_unless_aligned(emulator::Thread* thread, const char* what, unsigned long alignment, const void* address) {
+  alignment = std::min(alignment, 16UL);  // of a GPU's widest access
   // A GPU keeps a thread's own arrays in registers, which have no alignment.
   if (reinterpret_cast<std::size_t>(address) % alignment == 0 || static_cast<Lane*>(thread)->fiber.is_on_stack(address))
     return;
   Words words{};
   std::snprintf(words.data(), words.size(),
-                "made a misaligned access at %s:%u: %s needs a multiple of %u bytes, but the address is %p",
-                access.where.file, access.where.line, access.type + 4, alignment, address);
+                "made a misaligned access%.400s needs a multiple of %lu bytes, but the address is %p", what, alignment,
+                address);
   thread->runtime->fail(thread, emulator::Failure::fault, words.data());
+}
+
+}  // namespace
+
+void on_misaligned(emulator::Thread* thread, const void* check, const void* address) {
+  const auto& access = *static_cast<const CheckedAccess*>(check);
+  Words what{};
+  std::snprintf(what.data(), what.size(), " at %s:%u: %s", access.where.file, access.where.line, access.type + 4);
+  refuse_unless_aligned(thread, what.data(), 1UL << access.log_alignment, address);
+}
+
+void on_misaligned_copy(emulator::Thread* thread, unsigned long alignment, const void* address) {
+  refuse_unless_aligned(thread, ": a vector or a struct", alignment, address);
 }
 
 void on_division_by_zero(emulator::Thread* thread, const void* check) {

@@ -5,8 +5,9 @@
 
 namespace shapejit::detail::emulated {
 
-// Returns if a GPU would make the access.
+// These two return if a GPU would make the access.
 void on_misaligned(emulator::Thread* thread, const void* check, const void* address);
+void on_misaligned_copy(emulator::Thread* thread, unsigned long alignment, const void* address);
 void on_division_by_zero(emulator::Thread* thread, const void* check);
 
 }  // namespace shapejit::detail::emulated

@@ -41,13 +41,16 @@ class Multiprocessor {
   }
 
   // Ends the running thread. It may be in a signal's handler or at the end of its stack, so it only takes notes.
-  void fail(Failure failure, const char* words, int signal = 0, const void* address = nullptr) {
+  void fail(Failure failure, const char* words) {
     failed_ = running;
     failure_ = failure;
     words_ = words;
-    signal_ = signal;
-    address_ = address;
     running->fiber.leave();
+  }
+
+  void fail(const siginfo_t& fault) {
+    fault_ = fault;
+    fail(Failure::fault, nullptr);
   }
 
   const Block* block = nullptr;
@@ -78,17 +81,19 @@ class Multiprocessor {
 
   [[nodiscard]] Stop stop() const {
     Stop stop{.failure = failure_, .thread = failed_->thread_index};
-    if (signal_ == 0) {
+    if (words_ != nullptr) {
       stop.words = words_;
-    } else if (signal_ == SIGFPE) {
+    } else if (fault_.si_signo == SIGFPE) {
       stop.words = "divided an integer by zero";
-    } else if (signal_ == SIGILL || signal_ == SIGTRAP) {
+    } else if (fault_.si_signo == SIGILL || fault_.si_signo == SIGTRAP) {
       stop.words = "trapped";
-    } else if (failed_->fiber.is_beyond_stack(address_)) {
+    } else if (fault_.si_code == SI_KERNEL) {  // x86 tells no address for these
+      stop.words = "made a misaligned access of 16 bytes, or an illegal memory access at an address that cannot exist";
+    } else if (failed_->fiber.is_beyond_stack(fault_.si_addr)) {
       stop.words = text("overflowed its stack of {} KiB", Fiber::kStackBytes >> 10);
     } else {
-      stop.words = text("made an illegal memory access: the address is {}", address_);
-      stop.address = address_;
+      stop.words = text("made an illegal memory access: the address is {}", fault_.si_addr);
+      stop.address = fault_.si_addr;
     }
     return stop;
   }
@@ -97,8 +102,7 @@ class Multiprocessor {
   const Lane* failed_ = nullptr;
   Failure failure_{};
   const char* words_ = nullptr;
-  int signal_ = 0;
-  const void* address_ = nullptr;
+  siginfo_t fault_{};
 };
 
 // A block stays on its OS thread.
@@ -166,6 +170,7 @@ constexpr emulator::Runtime kRuntime{
     .print = print,
     .fail = [](Thread* /*thread*/, Failure failure, const char* words) { here->fail(failure, words); },
     .misaligned = on_misaligned,
+    .misaligned_copy = on_misaligned_copy,
     .divided_by_zero = on_division_by_zero};
 
 void Multiprocessor::start(const Block& next) {
@@ -227,8 +232,8 @@ void give_back(Multiprocessor* multiprocessor) {
   pool->idle.push_back(multiprocessor);
 }
 
-void catch_fault(int signal, const void* address) {
-  if (here != nullptr && here->running != nullptr) here->fail(Failure::fault, nullptr, signal, address);
+void catch_fault(const siginfo_t& fault) {
+  if (here != nullptr && here->running != nullptr) here->fail(fault);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ std::atomic<FaultHandlers::Catcher> fault_catcher;
 
 void on_fault(int signal, siginfo_t* info, void* context) {
   const bool sent = info->si_code <= 0;  // by kill or raise
-  if (!sent) fault_catcher.load()(signal, info->si_addr);
+  if (!sent) fault_catcher.load()(*info);
   const struct sigaction& hosts = hosts_actions[std::ranges::find(kFaultSignals, signal) - kFaultSignals.begin()];
   if (hosts.sa_handler == SIG_IGN && sent) return;
   if (hosts.sa_handler == SIG_DFL || hosts.sa_handler == SIG_IGN) {

@@ -159,7 +159,9 @@ bool needs_rewriting(std::string_view source) {
   std::size_t linkage = source.find("extern");
   while (linkage != std::string_view::npos && source.substr(linkage).starts_with("extern \"C\" "))
     linkage = source.find("extern", linkage + 1);
-  return linkage != std::string_view::npos || has("alignas") || has("__launch_bounds__") || has("asm");
+  return linkage != std::string_view::npos || has("align") ||
+         std::ranges::any_of(std::array{"float2", "float4", "int2", "int4"}, has) || has("__launch_bounds__") ||
+         has("asm");
 }
 
 std::string rewrite_for_host(std::string_view preprocessed) { return Rewriter(preprocessed).run(); }

@@ -6,7 +6,7 @@
 
 namespace shapejit::detail {
 
-// Whether this text, as a user wrote it, may hold any of those.
+// Whether this text, as a user wrote it, may hold any of those, or an aligned struct, whose copies may need checks.
 bool needs_rewriting(std::string_view source);
 
 // Takes a preprocessor's output, so that macros and headers on disk hide nothing. Lines keep their numbers.
