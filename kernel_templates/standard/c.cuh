@@ -34,6 +34,11 @@ using uintptr_t = uint64_t;
 #define UINT_MAX 0xffffffffU
 #endif
 
+// For cudaGridDependencySynchronize and its like.
+#if __has_include(<cuda_device_runtime_api.h>) && __has_include(<crt/host_defines.h>)
+#include <cuda_device_runtime_api.h>
+#endif
+
 using ushort = unsigned short;
 using uint = unsigned;
 using ulong = unsigned long;
@@ -62,6 +67,11 @@ using ssize_t = long;
 #define HUGE_VALF INFINITY
 #define HUGE_VAL static_cast<double>(INFINITY)
 #define MAXFLOAT FLT_MAX
+
+// GCC's, which nvcc takes from its host compiler.
+#define __extension__
+#define __builtin_inff() INFINITY
+#define __builtin_huge_valf() INFINITY
 
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634

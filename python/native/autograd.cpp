@@ -13,7 +13,19 @@ nb::list list_of(const auto& tensors) {
 
 }  // namespace
 
-// Every launch comes here, so Python code runs only if a gradient is at stake.
+// Every launch comes to these two, so Python code runs only if a gradient is at stake.
+
+void refuse_tangents(const char* kernel, const KernelArguments& arguments) {
+  if (arguments.operands().library() != &torch_library()) return;
+  static nb::handle forward_ad, level;
+  if (!level.is_valid()) {
+    forward_ad = nb::module_::import_("torch.autograd.forward_ad").release();
+    level = PyUnicode_InternFromString("_current_level");
+  }
+  if (nb::cast<int>(nb::getattr(forward_ad, level)) < 0) return;
+  nb::module_::import_("shapejit._kernel_gradients").attr("refuse_tangents")(kernel, list_of(arguments.arrays()));
+}
+
 void tell_autograd(const char* kernel, const KernelArguments& arguments) {
   if (arguments.operands().library() != &torch_library()) return;
   // Not made by the statics' initialisers, whose lock another thread could wait for while it holds the GIL.

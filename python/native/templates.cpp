@@ -79,6 +79,7 @@ class Template {
       refuse_fx_trace(name());
       KernelArguments arguments(name(), parameters_, values, static_cast<bool>(nb::bool_(strided)));
       if (arguments.operands().library() == nullptr) refuse_jit_trace(name());  // bare addresses may be tensors'
+      refuse_tangents(name(), arguments);
       Group* group = arguments.group();
       const Device device = arguments.device().value_or(group != nullptr ? group->device() : home_);
       if (group != nullptr && group->device() != device)

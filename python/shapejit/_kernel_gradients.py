@@ -4,7 +4,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from shapejit._errors import Error
+from shapejit._errors import ArgumentError, Error
+from shapejit._torch.modes import has_tangent
 
 
 class _NoBackward(torch.autograd.Function):
@@ -21,6 +22,11 @@ class _NoBackward(torch.autograd.Function):
             "written; declare one with shapejit.operator or a torch.autograd.Function, detach its inputs, or make the "
             "pointers that it only reads const"
         )
+
+
+def refuse_tangents(kernel: str, arrays: list[torch.Tensor]) -> None:
+    if has_tangent(tuple(arrays)):
+        raise ArgumentError(f"{kernel} has no forward-mode derivative, but got a dual tensor; pass its primal")
 
 
 def forbid(kernel: str, arrays: list[torch.Tensor], written: list[torch.Tensor], made: list[torch.Tensor]) -> None:

@@ -53,7 +53,7 @@ class Adapter {
       for (const SourceLine& line : lines_of(files_[i].text)) find_own_header(line, files_[i]);
     }
     DeviceCode code = keep_device_code(texts, given_.entry, keep);
-    uses_std_ = code.words.contains("std");
+    uses_std_ = code.words.contains("std") || code.words.contains("thrust");
     for (const OwnFile& file : files_) (file.name.empty() ? made_.source : made_.headers[file.name]) = redirected(file);
     add_what_nvcc_has();
     return {.program = std::move(made_), .left_out = std::move(code.left_out)};

@@ -136,6 +136,7 @@ def test_standard_headers(device):
     ("headers", "body"),
     [
         ("cuda_runtime.h cuda.h stdint.h", "CUtensorMap* map = nullptr; *y = uint(!map) + INFINITY;"),
+        ("stdio.h", "cudaGridDependencySynchronize(); __extension__ union { float a; } u{__builtin_inff()}; *y = u.a;"),
         ("mma.h stdio.h", "using namespace nvcuda::wmma; fragment<accumulator, 16, 16, 16, float> c; *y = c.x[0];"),
         ("cooperative_groups.h assert.h", "cooperative_groups::this_grid().sync();"),
         (

@@ -6,6 +6,8 @@ import struct
 import numpy as np
 import pytest
 import torch
+from ranks import on_ranks
+from torch.autograd import forward_ad
 
 import shapejit
 from shapejit import ArgumentError, Output, compile
@@ -88,6 +90,24 @@ def test_an_empty_grid_does_nothing(copy, device):
     copy(x, y, grid=(3, 0), block=4)
     assert not y.any()
     assert copy(x[:0], Output(0, x.dtype), grid=0, block=4).shape == (0,)
+
+
+def test_a_group_goes_on_after_an_empty_grid_on_every_rank(device):
+    source = """
+        #include "shapejit/peers.cuh"
+        __global__ void meet(shapejit::Peers peers, int* out) { *out = peers.barrier() ? peers.rank() : -1; }"""
+    meet, out = compile(source, "meet"), torch.full((2,), -2, dtype=torch.int32, device=device)
+    for rank in on_ranks(2, device, lambda group: [meet(group, out[group.rank :], grid=n, block=1) for n in (0, 1)]):
+        rank.result()
+    assert out.tolist() == [0, 1]
+
+
+def test_a_tangent_is_not_lost_silently(copy, device):
+    x = torch.ones(4, device=device)
+    with forward_ad.dual_level():
+        assert torch.equal(copy(x, Output(4, x.dtype), **FOUR), x)
+        with pytest.raises(ArgumentError, match="copy has no forward-mode derivative"):
+            copy(forward_ad.make_dual(x, x), Output(4, x.dtype), **FOUR)
 
 
 @pytest.mark.parametrize("result", ["made", "given", "view"])
