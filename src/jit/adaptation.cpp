@@ -85,7 +85,7 @@ class Adapter {
 
   // Adds it to the files if it is new. Returns its name in memory, or nothing if the line includes no own header.
   std::string find_own_header(const SourceLine& line, const OwnFile& from) {
-    const std::string name = included_by(line);
+    std::string name = included_by(line);
     const auto is_new = [this](const std::string& own) { return std::ranges::count(files_, own, &OwnFile::name) == 0; };
     if (name.empty()) return "";
     if (is_given(name)) {
@@ -96,7 +96,7 @@ class Adapter {
     std::error_code missing;
     const fs::path real = fs::canonical(path, missing);
     if (missing || is_in_any(real, libraries_)) return "";
-    const std::string own = "shapejit-own" + real.string();
+    std::string own = "shapejit-own" + real.string();
     if (is_new(own)) {
       files_.push_back({own, path.parent_path(),
                         text("#line 1 \"{}\"\n{}\n", path.string(), logical_lines(read_file(real).value_or("")))});
@@ -131,10 +131,11 @@ class Adapter {
 
   std::string redirected(const OwnFile& file) {
     std::string result;
-    const char* copied = file.text.data();
+    std::size_t copied = 0;
     const auto replace = [&](std::string_view token, std::string_view by) {
-      result.append(copied, token.data()).append(by);
-      copied = token.data() + token.size();
+      const auto start = static_cast<std::size_t>(token.data() - file.text.data());
+      result.append(file.text, copied, start - copied).append(by);
+      copied = start + token.size();
     };
     for (const SourceLine& line : lines_of(file.text)) {
       if (!included_by(line).empty()) replace(line[2], redirection(line, file));
@@ -144,7 +145,7 @@ class Adapter {
           replace(line[i - 1], "::shapejit_std");
       }
     }
-    return result.append(copied, file.text.data() + file.text.size());
+    return result.append(file.text, copied);
   }
 
   void add_what_nvcc_has() {
