@@ -134,7 +134,8 @@ class HostBuild {
       input = input + Arguments{"-include", folder_ / "include" / text("{}library/implied.hpp", kEmulatorHeaders)};
     for (const std::string& path : program_.include_paths) input.push_back("-I" + path);
     if (with_library) {
-      for (const std::string& path : write_toolkit_headers(program_, folder_ / "toolkit")) input.push_back("-I" + path);
+      for (const fs::path& path : write_toolkit_headers(program_, folder_ / "toolkit"))
+        input.push_back("-I" + path.string());
     }
     std::ranges::copy_if(program_.options, std::back_inserter(input), [](const std::string& option) {
       return option.starts_with("-D") || option.starts_with("-U");

@@ -47,7 +47,9 @@ class CudaLibrary : public OnBoth {
 SHAPEJIT_ON_BOTH(CudaLibrary);
 
 TEST_P(CudaLibrary, MathWithOrWithoutTheStandardHeaders) {
-  for (const char* head : {"", "#include <math.h>\n#include <stdlib.h>\n#include <cuda_runtime.h>"}) {
+  for (const char* head : {"",
+                           "#include <math.h>\n#include <stdlib.h>\n#include <cuda_runtime.h>\n"
+                           "__device__ float lerp(float a, float b, float t) { return a + (b - a) * t; }"}) {
     hold(head, "const float f = one, nan = __int_as_float(0x7fc00000 * one); const double d = one;", 1,
          {{"sqrt(2 * d)", "1.4142135623730951"},
           {"sizeof(sqrt(f)) + sizeof(pow(f, f)) + sizeof(abs(f)) + sizeof(erfinv(f))", "16"},
@@ -194,6 +196,30 @@ TEST_P(CudaLibrary, CooperativeGroups) {
         {"thirds.shfl(lane, 1)", "lane % 3 + 3"}});
 }
 
+TEST_P(CudaLibrary, AGridWaitsForAllItsBlocks) {
+  const auto kernel = engine.compile<void(void*)>({.source = R"(
+    #include <cooperative_groups.h>
+    __global__ void kernel(float* values) {
+      const auto grid = cooperative_groups::this_grid();
+      float value = grid.thread_rank();
+      for (int round = 0; round < 3; ++round) {
+        values[grid.thread_rank()] = value;
+        grid.sync();
+        value = values[(grid.thread_rank() + 40) % grid.size()];
+        grid.sync();
+      }
+      values[grid.thread_rank()] = value;
+    })",
+                                                   .entry = "kernel"});
+  const Placed values(engine, DType::f32, {160});
+  kernel({.grid = 4, .block = 40, .cooperative = true}, values.tensor().data());
+  const Array result = values.read();
+  for (int i = 0; i < 160; ++i) EXPECT_EQ(result.get(i), (i + 120) % 160);
+  if (on_gpu()) return;  // whose context would be lost
+  EXPECT_THAT(error_of(ErrorKind::device, [&] { kernel({.grid = 2}, values.tensor().data()); }),
+              HasSubstr("needs a cooperative launch"));
+}
+
 TEST_P(CudaLibrary, CubReductionsAndScans) {
   hold(R"(
     #include <cub/block/block_load.cuh>
@@ -214,7 +240,7 @@ TEST_P(CudaLibrary, CubReductionsAndScans) {
     __shared__ int ids[96];
     ids[id] = id;
     int pair[2]{1, 2}, before[2], loaded[2], total, highest, carried, in_warp;
-    const int sum = Reduce(reduce[0]).Sum(id), most = Reduce(reduce[1]).Reduce(id, Larger(), 50);
+    const int sum = Reduce(reduce[0]).Sum(id), most = Reduce(reduce[1]).Reduce(id, cuda::maximum<>(), 50);
     const int pairs = Reduce(reduce[2]).Sum(pair), half = cub::WarpReduce<int, 16>(halves[id / 16]).Sum(lane);
     const int segment = cub::WarpReduce<int>(segments[id / 32]).HeadSegmentedSum(one, int(lane % 5 == 0));
     Scan(scan[0]).ExclusiveSum(pair, before, total);

@@ -100,7 +100,7 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
     const std::uint64_t parity = launches_++;
     const Dim3 size = launch.grid;
     std::atomic<std::uint64_t> next = 0;
-    Grid grid;
+    Grid grid(launch.cooperative);
 
     const auto run_blocks = [&] {
       try {

@@ -117,11 +117,8 @@ void wait_as(Thread* thread, State state) {
 
 void sync_grid(Thread* thread) {
   const std::uint64_t blocks = std::uint64_t{thread->grid_size.x} * thread->grid_size.y * thread->grid_size.z;
-  static_assert(kMultiprocessors == 4);
-  if (blocks > kMultiprocessors)
-    here->fail(Failure::unserved,
-               "waits for its whole grid, but the emulator runs only 4 blocks at once; launch no more");
   Grid& grid = *here->block->grid;
+  if (!grid.cooperative) here->fail(Failure::fault, "waits for its whole grid, which needs a cooperative launch");
   for (const std::uint64_t all = (grid.arrivals++ / blocks + 1) * blocks; grid.arrivals < all;)
     wait_as(thread, State::paused);
 }
@@ -238,7 +235,7 @@ void catch_fault(const siginfo_t& fault) {
 
 }  // namespace
 
-Grid::Grid() : handlers(catch_fault) {}
+Grid::Grid(bool is_cooperative) : handlers(catch_fault), cooperative(is_cooperative) {}
 
 std::optional<Stop> run_block(const Block& block) {
   ensure_signal_stack();

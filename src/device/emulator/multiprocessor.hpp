@@ -16,9 +16,10 @@ inline constexpr int kMultiprocessors = 4;
 
 // What the blocks of a launch share. While it lives, their threads' faults are caught.
 struct Grid {
-  Grid();
+  explicit Grid(bool is_cooperative);
 
   FaultHandlers handlers;
+  bool cooperative;                         // so all of them run at once
   std::atomic<bool> abandoned = false;      // blocks that wait give up
   std::atomic<std::uint64_t> arrivals = 0;  // of blocks, at all of the grid's barriers so far
 };

@@ -134,7 +134,11 @@ class Rewriter {
     std::size_t last = open + 1;
     while (tokens_[last].ends_with('"')) ++last;
     if (tokens_[open] != "(" || last == open + 1) return;
-    const std::string instructions = tokens_.joined(open + 1, last);
+    std::string instructions = tokens_.joined(open + 1, last);
+    for (std::size_t at = 0; (at = instructions.find('\\', at)) != std::string::npos; at += 2) {
+      if (instructions[at + 1] == 'n' || instructions[at + 1] == 't')
+        instructions.replace(at, 2, "  ");  // for a message of one line
+    }
     tokens_.erase(keyword, tokens_.after_group(open));
     tokens_.replace(
         keyword, instructions.find_first_not_of("\" ") == std::string::npos

@@ -62,28 +62,37 @@ void add_included(std::string_view source, std::set<std::string>& names) {
   }
 }
 
-std::set<std::string> outside_headers(const Program& program) {
-  std::set<std::string> names;
-  add_included(program.source, names);
+struct Reading {
+  std::set<std::string> outside_headers{};
+  bool names_libcudacxx = false;
+};
+
+Reading read_sources(const Program& program) {
+  Reading reading;
+  const auto read = [&](std::string_view source) {
+    add_included(source, reading.outside_headers);
+    reading.names_libcudacxx = reading.names_libcudacxx || source.find("cuda::") != std::string_view::npos;
+  };
+  read(program.source);
   for (const auto& [name, contents] : program.headers) {
-    if (!name.starts_with("shapejit/common/emulator/")) add_included(contents, names);
+    // An adapted program holds stand-ins that it may not include.
+    if (name.starts_with("shapejit/standard/"))
+      add_included(contents, reading.outside_headers);
+    else if (!name.starts_with("shapejit/common/emulator/"))
+      read(contents);
   }
-  for (const std::string& file : program.files) add_included(read_file(file).value_or(""), names);
-  std::erase_if(names, [&](const std::string& name) { return program.headers.contains(name); });
-  return names;
+  for (const std::string& file : program.files) read(read_file(file).value_or(""));
+  std::erase_if(reading.outside_headers, [&](const std::string& name) { return program.headers.contains(name); });
+  return reading;
 }
 
-std::vector<std::string> toolkit_folders() {
-  std::vector<std::string> folders;
-  const std::vector<fs::path> roots = toolkit_roots();
-  for (const char* landmark : {"include/cuda_fp16.h", "include/crt", "include/nv", "include/cccl/nv"}) {
-    std::error_code ignored;
-    const auto root =
-        std::ranges::find_if(roots, [&](const fs::path& at) { return fs::exists(at / landmark, ignored); });
-    if (root != roots.end()) folders.push_back((*root / landmark).parent_path());
-  }
-  return folders;
-}
+// In C++20 <math.h> puts std::lerp in the global namespace, where many kernels have their own.
+constexpr std::string_view kMathHeader = R"(#include <cmath>
+#pragma push_macro("lerp")
+#define lerp abs
+#include_next <math.h>
+#pragma pop_macro("lerp")
+)";
 
 // The toolkit's headers must take their host side, and leave the emulator's keywords alone.
 std::string as_for_the_host(const std::string& name) {
@@ -98,12 +107,19 @@ std::string as_for_the_host(const std::string& name) {
 }  // namespace
 
 bool includes_outside_headers(const Program& program) {
-  return !program.files.empty() || !outside_headers(program).empty();
+  return !program.files.empty() || !read_sources(program).outside_headers.empty();
 }
 
-std::vector<std::string> write_toolkit_headers(const Program& program, const fs::path& folder) {
-  const std::vector<std::string> toolkit = toolkit_folders();
-  for (const std::string& name : outside_headers(program)) {
+std::vector<fs::path> write_toolkit_headers(const Program& program, const fs::path& folder) {
+  const std::vector<fs::path> toolkit = toolkit_headers({});
+  Reading reading = read_sources(program);
+  // Our stand-ins leave out libcu++, which is slow to compile, unless the source has a use for it.
+  const std::string operators =
+      reading.names_libcudacxx ? "#if __has_include(<cuda/functional>)\n#include <cuda/functional>\n#endif\n" : "";
+  reading.outside_headers.insert({"cuda/functional", "cuda_bf16.h"});
+  create_private_folders(folder);
+  replace_file(folder / "math.h", kMathHeader);
+  for (const std::string& name : reading.outside_headers) {
     if (name.starts_with('/') || name.find("..") != std::string::npos) continue;
     const auto served =
         std::ranges::find_if(kServedHeaders, [&](const ServedHeader& it) { return name.starts_with(it.prefix); });
@@ -113,7 +129,7 @@ std::vector<std::string> write_toolkit_headers(const Program& program, const fs:
     });
     const bool stands_in = served != kServedHeaders.end() && !served->from_toolkit;
     if (!stands_in && !in_toolkit) continue;
-    std::string contents = stands_in ? "" : as_for_the_host(name);
+    std::string contents = stands_in ? operators : as_for_the_host(name);
     if (served != kServedHeaders.end())
       contents += text("#include \"shapejit/common/emulator/library/{}.hpp\"\n", served->ours);
     create_private_folders((folder / name).parent_path());
