@@ -1,4 +1,4 @@
-set(examples all_reduce gather_linear own_template)
+set(examples all_reduce from_bundle gather_linear own_operator own_template)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(MPI_FOUND)

@@ -33,7 +33,8 @@ struct Formula {
     cdiv,
     min,
     max,
-    choose,  // the second term unless the first is zero, else the third
+    choose,   // the second term unless the first is zero, else the third
+    leading,  // the product of the sizes of tensor `value`, without its last `axis` ones
   };
 
   Op op = Op::number;
@@ -63,6 +64,11 @@ struct Argument {
   bool has_rest = false;        // further axes follow, as many and as long as Signature::rest_of has
   bool has_rank_axis = false;   // in a group the first axis is left out: each rank holds one entry of it
   bool may_be_on_host = false;  // the call then reads it at once
+
+  // Its first size stands for any number of leading axes, which are those of this tensor.
+  std::optional<std::size_t> leading_of{};
+
+  std::string fallback{};  // the default of a user's scalar, as it is written
 };
 
 struct Signature {
@@ -73,6 +79,11 @@ struct Signature {
   std::size_t rest_of = 0;
   std::int64_t most_host_values = 0;      // in all the tensors that are on the host
   std::optional<std::size_t> waits_if{};  // the flag that makes it wait for the device's check of its input
+
+  // The arguments' indices in the order in which callers write them, with kGroup where the group goes.
+  static constexpr std::size_t kGroup = kMostArguments;
+  std::vector<std::size_t> order{};
+  std::string group_name = "group";
 };
 
 struct TensorSpec {
@@ -81,6 +92,7 @@ struct TensorSpec {
 };
 
 struct Operator;
+class AnyOperator;
 
 // Takes the arguments by their index in the operator's signature. It holds views, of tensors and of lists.
 class SHAPEJIT_API Call {
@@ -88,6 +100,9 @@ class SHAPEJIT_API Call {
   static constexpr std::size_t kMostBytes = (Signature::kMostArguments + 1) * sizeof(std::optional<Tensor>);
 
   explicit Call(const Operator& op, Group* group = nullptr);
+  explicit Call(const AnyOperator& op, Group* group = nullptr);
+
+  [[nodiscard]] AnyOperator op() const;
 
   // Each throws for an argument of another kind.
   void set_tensor(std::size_t index, const Tensor& tensor);

@@ -19,6 +19,8 @@ namespace detail {
 class EngineState;
 }
 
+class AnyOperator;
+
 struct Stats {
   std::uint64_t compiles = 0;
   std::uint64_t disk_hits = 0;
@@ -62,6 +64,9 @@ class SHAPEJIT_API Engine {
 
   // Builds likewise, and tells what the kernel takes of a multiprocessor.
   Usage usage(const KernelSpec& spec, std::string_view arch);
+
+  // An operator that `define` has made for this engine, or that one of its bundles holds, or a built-in one.
+  [[nodiscard]] AnyOperator op(std::string_view name) const;
 
   // Waits until nothing compiles in the background. Each shape's next calls then load its exact plan.
   void wait_for_compiles() const;

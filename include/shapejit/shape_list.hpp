@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "shapejit/any_operator.hpp"
 #include "shapejit/export.hpp"
-#include "shapejit/operators.hpp"
 
 namespace shapejit {
 
@@ -19,8 +19,11 @@ struct ListedShape {
   std::string op;  // an operator's name, or "group" for a group of `ranks` alone
   Shape shape{};
   int ranks = 1;
-  std::string arch{};   // empty unless the line is for one architecture only
-  std::string where{};  // "shapes.jsonl, line 3"
+  std::string arch{};                    // empty unless the line is for one architecture only
+  std::string where{};                   // "shapes.jsonl, line 3"
+  std::optional<AnyOperator> defined{};  // the operator, if it is a user's
+
+  [[nodiscard]] AnyOperator find() const { return defined ? *defined : find_operator(op); }
 };
 
 class SHAPEJIT_API ShapeList {
@@ -40,6 +43,10 @@ class SHAPEJIT_API ShapeList {
   [[nodiscard]] ShapeList joined(const ShapeList& other) const;
 
   [[nodiscard]] std::span<const ListedShape> shapes() const;
+
+  // An operator that it defines, or a built-in one. Of several definitions, a full name chooses one.
+  [[nodiscard]] AnyOperator op(std::string_view name) const;
+
   [[nodiscard]] std::size_t size() const;  // counts your own kernels too
 
   // JSON Lines that need no other file, with a line for each shape.

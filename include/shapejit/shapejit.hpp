@@ -1,6 +1,7 @@
 // The whole public API.
 #pragma once
 
+#include "shapejit/any_operator.hpp"
 #include "shapejit/async_kernel.hpp"
 #include "shapejit/bundle.hpp"
 #include "shapejit/cache.hpp"

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "shapejit/any_operator.hpp"
 #include "shapejit/engine.hpp"
 #include "shapejit/export.hpp"
 #include "shapejit/operators.hpp"
@@ -39,11 +40,30 @@ struct Trial {
   std::string name;
   bool right = false;
   double microseconds = 0;
+  std::string fault{};  // why it is not right, if that is known
 };
 
 // Likewise for an operator's plans, which the caller has timed. The winner serves every shape that has the same plans,
 // from the next time that an engine first meets one.
 SHAPEJIT_API std::string store_winner(Engine& engine, const Operator& op, const Shape& shape, int ranks,
                                       std::span<const Trial> trials, std::optional<Device> device = {});
+SHAPEJIT_API std::string store_winner(Engine& engine, const AnyOperator& op, const Shape& shape, int ranks,
+                                      std::span<const Trial> trials, std::optional<Device> device = {});
+
+struct TuneOptions {
+  Stream stream = nullptr;            // that of the work that makes the tensors
+  Tensors expected{};                 // the right results; by default the reference's, or else the first candidate's
+  std::optional<double> tolerance{};  // see compare_results
+};
+
+struct Tuning {
+  std::string winner;
+  std::vector<Trial> trials;
+};
+
+// Checks and times each of an operator's plans on a call's inputs, and stores the winner, which serves at once. It
+// writes none of the call's tensors, and needs no outputs. A plan that is wrong, or cannot be compiled or launched, is
+// rejected.
+SHAPEJIT_API Tuning tune(Engine& engine, const Call& call, const TuneOptions& options = {});
 
 }  // namespace shapejit

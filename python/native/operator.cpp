@@ -1,8 +1,10 @@
 // Every operator, through its signature.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "binding.hpp"
+#include "defined.hpp"
 #include "host_tables.hpp"
 #include "scalars.hpp"
 
@@ -14,7 +16,7 @@ using Role = Argument::Role;
 
 nb::tuple formula_in_python(const Formula& formula) {
   constexpr std::array kNames{"number",   "name",     "size",   "scalar", "sum", "ranks", "grouped", "add",
-                              "subtract", "multiply", "divide", "cdiv",   "min", "max",   "choose"};
+                              "subtract", "multiply", "divide", "cdiv",   "min", "max",   "choose",  "leading"};
   nb::list terms;
   for (const Formula& term : formula.terms) terms.append(formula_in_python(term));
   return nb::make_tuple(kNames.at(static_cast<std::size_t>(formula.op)), formula.value, formula.axis, nb::tuple(terms));
@@ -30,18 +32,18 @@ nb::tuple argument_in_python(const Argument& argument) {
   return nb::make_tuple(argument.name, kKinds.at(static_cast<std::size_t>(argument.kind)),
                         kRoles.at(static_cast<std::size_t>(argument.role)), argument.optional, argument.given_with,
                         nb::tuple(dtypes), argument.dtype_of, nb::tuple(sizes), argument.reason, argument.has_rest,
-                        argument.may_be_on_host);
+                        argument.may_be_on_host, argument.leading_of, argument.fallback);
 }
 
 class BoundOperator {
  public:
-  explicit BoundOperator(const std::string& name)
-      : op_(find_operator(name)), name_(op_.name), arguments_(op_.signature->arguments) {
+  explicit BoundOperator(const AnyOperator& op) : op_(op), name_(op.name()), arguments_(op.signature().arguments) {
     inputs_ = std::ranges::find(arguments_, Role::output, &Argument::role) - arguments_.begin();
     values_ = inputs_ + std::ranges::count_if(std::span(arguments_).subspan(inputs_), is_asked_for);
   }
 
-  [[nodiscard]] const Signature& signature() const { return *op_.signature; }
+  [[nodiscard]] const AnyOperator& op() const { return op_; }
+  [[nodiscard]] const Signature& signature() const { return op_.signature(); }
 
   // `values` are the inputs, and then a flag for each output that is made only if asked for. `out`, unless it is None,
   // is the first output. Returns the one output, or a tuple with None for those that were not made.
@@ -51,13 +53,40 @@ class BoundOperator {
     Kept kept;
     Device device;
     nb::object results = read_for(group, [&] {
-      if (values.size() != values_) throw nb::type_error("the number of values is not that of the operator's inputs");
       device = read_inputs(values, operands, call, kept);
       return make_outputs(values, out, operands, call);
     });
     on_stream_of(operands, group != nullptr ? group->device() : device,
                  [&](Engine& target, Stream stream) { call.queue(target, stream); });
     return operands.library()->immutable ? finished(results, operands) : results;
+  }
+
+  void check_inputs(const nb::tuple& values) const {
+    Operands operands(name_.c_str());
+    Call call(op_);
+    Kept kept;
+    read_inputs(values, operands, call, kept);
+    call.check_inputs();
+  }
+
+  // `expected` has an array for each tensor that is written, or is empty. Returns the winner's name.
+  [[nodiscard]] std::string tune_on(const nb::tuple& values, const nb::dict& expected,
+                                    std::optional<double> tolerance) const {
+    Operands operands(name_.c_str());
+    Call call(op_);
+    Kept kept;
+    const Device device = read_inputs(values, operands, call, kept);
+    TuneOptions options{.tolerance = tolerance};
+    for (const auto& [key, array] : expected) {
+      const auto name = nb::cast<std::string>(key);
+      options.expected.emplace(name, operands.read(array, ("the reference's " + name).c_str()));
+    }
+    std::string winner;
+    on_stream_of(operands, device, [&](Engine& target, Stream stream) {
+      options.stream = stream;
+      winner = tune(target, call, options).winner;
+    });
+    return winner;
   }
 
  private:
@@ -70,6 +99,7 @@ class BoundOperator {
   static bool is_asked_for(const Argument& output) { return output.optional && !output.given_with; }
 
   Device read_inputs(const nb::tuple& values, Operands& operands, Call& call, Kept& kept) const {
+    if (values.size() != values_) throw nb::type_error("the number of values is not that of the operator's inputs");
     Device device;
     for (std::size_t i = 0; i < inputs_; ++i) {
       const Argument& argument = arguments_[i];
@@ -87,7 +117,7 @@ class BoundOperator {
         call.set_tensor(i, tensor);
       }
     }
-    kept.tables.pass_to(call, operands, signature().most_host_values);
+    kept.tables.pass_to(call, operands, most_host_values_);
     return device;
   }
 
@@ -124,7 +154,8 @@ class BoundOperator {
     return nb::tuple(all);
   }
 
-  const Operator& op_;
+  AnyOperator op_;
+  std::int64_t most_host_values_ = op_.signature().most_host_values;
   std::string name_;
   const std::vector<Argument>& arguments_;
   std::size_t inputs_, values_;
@@ -134,7 +165,20 @@ class BoundOperator {
 
 void define_operators(nb::module_& module) {
   nb::class_<BoundOperator>(module, "Operator")
-      .def(nb::init<const std::string&>())
+      .def("__init__",
+           [](BoundOperator* self, const std::string& name) { new (self) BoundOperator(find_operator(name)); })
+      .def("__init__",
+           [](BoundOperator* self, const std::string& name, const std::string& signature, const KernelSpec& kernel,
+              const std::vector<std::string>& geometry, bool dependent, bool cooperative, const KernelSpec& tuned) {
+             new (self)
+                 BoundOperator(defined_operator(name, signature, kernel, geometry, dependent, cooperative, tuned));
+           })
+      .def("check_inputs", &BoundOperator::check_inputs)
+      .def("tune", &BoundOperator::tune_on, nb::arg(), nb::arg(), nb::arg().none())
+      .def_prop_ro("name", [](const BoundOperator& op) { return op.op().name(); })
+      .def_prop_ro("full_name", [](const BoundOperator& op) { return op.op().full_name(); })
+      .def_prop_ro("order", [](const BoundOperator& op) { return op.signature().order; })
+      .def_prop_ro("group_name", [](const BoundOperator& op) { return op.signature().group_name; })
       .def("call", &BoundOperator::call, nb::arg(), nb::arg().none(), nb::arg().none())
       .def_prop_ro("collective", [](const BoundOperator& op) { return op.signature().collective; })
       .def_prop_ro("rest_of", [](const BoundOperator& op) { return op.signature().rest_of; })

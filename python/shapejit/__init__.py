@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from shapejit import _native
 from shapejit._async_kernel import AsyncKernel, compile_async
 from shapejit._build import Build, build
+from shapejit._defined import DefinedOperator, operator
 from shapejit._errors import ArgumentError, Error
 from shapejit._group import Group
 from shapejit._ops.gather_linear import gather_linear
@@ -21,6 +22,7 @@ __all__ = [
     "ArgumentError",
     "AsyncKernel",
     "Build",
+    "DefinedOperator",
     "Error",
     "Group",
     "Kernel",
@@ -36,6 +38,7 @@ __all__ = [
     "hyena_mixer",
     "make_tensor_map",
     "mask_iou",
+    "operator",
     "rope_index",
     "stats",
     "suppress_masks",

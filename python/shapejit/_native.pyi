@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 version: str
 
@@ -37,7 +37,30 @@ class Group:
     def barrier(self) -> None: ...
 
 class Operator:
+    @overload
     def __init__(self, name: str, /) -> None: ...
+    @overload
+    def __init__(
+        self,
+        name: str,
+        signature: str,
+        kernel: Spec,
+        geometry: list[str],
+        dependent: bool,
+        cooperative: bool,
+        tuned: Spec,
+        /,
+    ) -> None: ...
+    def check_inputs(self, values: tuple[Any, ...], /) -> None: ...
+    def tune(self, values: tuple[Any, ...], expected: dict[str, Any], tolerance: float | None, /) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def full_name(self) -> str: ...
+    @property
+    def order(self) -> list[int]: ...
+    @property
+    def group_name(self) -> str: ...
     def call(self, values: tuple[Any, ...], group: Group | None, out: Any, /) -> Any: ...
     @property
     def arguments(self) -> list[tuple[Any, ...]]: ...

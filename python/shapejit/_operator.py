@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Mapping
 from sys import modules
 from typing import Any
@@ -14,30 +15,37 @@ from shapejit._signature import Argument
 
 Values = tuple[Any, ...]
 
-OPERATORS: list[Operator] = []
+OPERATORS: dict[str, Operator] = {}  # by torch_name
+
+# What hears of each operator that is made from now on.
+LISTENERS: list[Callable[[Operator], None]] = []
 
 
 class Operator:
-    """One of the library's operators.
+    """One of the library's operators by its name, or a user's as a native one with a `torch_name` for its custom ops.
 
-    `backward` returns a dict of the inputs' gradients by name, on one rank. Its parameters say what it gets: the
-    gradient of an output as `grad_NAME`, any input or output by its name, and the names of the inputs that need a
-    gradient as `needed`. Without one, asking for a gradient raises. The results of a `stepwise` operator, like those of
-    `a > 0`, require none. `convert` has a function for each input that takes more than the library does.
+    `backward` returns a dict of the inputs' gradients by name, on one rank. Its parameters, or `backward_takes`, say
+    what it gets: the gradient of an output as `grad_NAME`, any input or output by its name, and the names of the inputs
+    that need a gradient as `needed`. Without one, asking for a gradient raises. The results of a `stepwise` operator,
+    like those of `a > 0`, require none. `convert` has a function for each input that takes more than the library does.
     """
 
     def __init__(
         self,
-        name: str,
+        name: str | _native.Operator,
         *,
+        torch_name: str = "",
         backward: Callable[..., Mapping[str, Any]] | None = None,
+        backward_takes: tuple[str, ...] = (),
         stepwise: bool = False,
         convert: Mapping[str, Callable[[Any], Any]] | None = None,
     ) -> None:
-        self.name = name
-        self.native = _native.Operator(name)
+        self.native = _native.Operator(name) if isinstance(name, str) else name
+        self.name, self.is_users = self.native.name, not isinstance(name, str)
         self.collective, self.rest_of, self.waits_if = self.native.collective, self.native.rest_of, self.native.waits_if
         arguments = [Argument(*fields) for fields in self.native.arguments]
+        if self.is_users:
+            arguments = [each._replace(kind="count") if each.kind == "integer" else each for each in arguments]
         self.outputs = tuple(each for each in arguments if each.role == "output")
         asked_for = [each for each in self.outputs if each.optional and each.given_with is None]
 
@@ -48,16 +56,24 @@ class Operator:
         )
         self.names = tuple(each.name for each in self.inputs)
         self.updated = tuple(index for index, each in enumerate(self.inputs) if each.role == "updated")
-        self.takes_out = self.outputs[0].name == "out"
+        self.takes_out = len(self.outputs) > 0 if self.is_users else self.outputs[0].name == "out"
         self.converters = tuple((self.names.index(key), function) for key, function in (convert or {}).items())
 
         self.backward = backward
-        self.backward_takes = () if backward is None else tuple(inspect.signature(backward).parameters)
-        self.stepwise = stepwise or not any(each.may_be_floating for each in self.outputs)
+        self.backward_takes = backward_takes or (
+            () if backward is None else tuple(inspect.signature(backward).parameters)
+        )
+        written = [each for each in arguments if each.role != "input"] if self.is_users else self.outputs
+        self.stepwise = stepwise or not any(each.may_be_floating for each in written)
         floating = tuple(index for index, each in enumerate(self.inputs) if each.may_be_floating)
         self.differentiable = () if self.stepwise else floating
         self._call, self._is_direct = self.native.call, not self.converters and not self.updated
-        OPERATORS.append(self)
+
+        wanted = torch_name or self.name
+        names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+        self.torch_name = next(each for each in names if OPERATORS.setdefault(each, self) is self)
+        for listener in LISTENERS:
+            listener(self)
 
     def call(self, values: Values, group: Any = None, out: Any = None) -> Any:
         """The one output, or a tuple of them with None for those that are absent."""

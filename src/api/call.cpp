@@ -3,6 +3,7 @@
 #include "core/error.hpp"
 #include "op/checks.hpp"
 #include "op/queue.hpp"
+#include "shapejit/any_operator.hpp"
 
 namespace shapejit {
 
@@ -25,6 +26,10 @@ using Kind = Argument::Kind;
   }
 }
 
+[[gnu::hot]] Call::Call(const AnyOperator& op, Group* group) : Call(op.declaration().op, group) {}
+
+AnyOperator Call::op() const { return declaration_->op; }
+
 [[gnu::hot]] void* Call::field(std::size_t index, Kind kind) {
   const std::vector<Argument>& arguments = declaration_->arguments();
   if (index >= arguments.size() || arguments[index].kind != kind)
@@ -43,10 +48,16 @@ using Kind = Argument::Kind;
 }
 
 void Call::set_integer(std::size_t index, std::int64_t value) { new (field(index, Kind::integer)) std::int64_t(value); }
-void Call::set_real(std::size_t index, double value) {
-  new (field(index, Kind::real)) float(static_cast<float>(value));
-}
 void Call::set_flag(std::size_t index, bool value) { new (field(index, Kind::flag)) bool(value); }
+
+[[gnu::hot]] void Call::set_real(std::size_t index, double value) {
+  void* at = field(index, Kind::real);
+  if (declaration_->probes[index].bytes == sizeof(double)) {
+    new (at) double(value);
+  } else {
+    new (at) float(static_cast<float>(value));
+  }
+}
 
 void Call::set_word(std::size_t index, std::string_view word) {
   void* at = field(index, Kind::word);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/trials.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "engine/engine_state.hpp"
@@ -33,22 +34,6 @@ std::string record_winner(Engine& engine, TuningRecord record, std::span<const T
   record.winner = best->name;
   engine.state().resources().tunings.add(std::move(record));
   return best->name;
-}
-
-// The median replay of a graph of calls.
-double microseconds_of(const Candidate& candidate, const OwnedStream& stream) {
-  const double once = stream.time([&] { candidate.queue(stream); }).count();
-  const int calls = static_cast<int>(std::clamp(2e-3 / std::max(once, 1e-9), 1.0, 100.0));
-  const Graph graph = stream.capture([&] {
-    for (int i = 0; i < calls; ++i) candidate.queue(stream);
-  });
-  std::array<double, kTuningRounds> times{};
-  for (double& time : times) {
-    graph(stream);  // keeps the device busy while the timed replay is queued
-    time = stream.time([&] { graph(stream); }).count() * 1e6 / calls;
-  }
-  std::ranges::sort(times);
-  return times[kTuningRounds / 2];
 }
 
 // The median of rounds of calls. The stream is held while the host queues them, so that its time does not count.
@@ -89,6 +74,22 @@ std::string tune_by(Engine& engine, const std::string& problem, std::span<const 
 }
 
 }  // namespace
+
+double microseconds_of(const Candidate& candidate, const OwnedStream& stream) {
+  const double once = stream.time([&] { candidate.queue(stream); }).count();
+  const int calls = static_cast<int>(std::clamp(2e-3 / std::max(once, 1e-9), 1.0, 100.0));
+  const Graph graph = stream.capture([&] {
+    for (int i = 0; i < calls; ++i) candidate.queue(stream);
+  });
+  std::array<double, kTuningRounds> times{};
+  for (double& time : times) {
+    graph(stream);  // keeps the device busy while the timed replay is queued
+    time = stream.time([&] { graph(stream); }).count() * 1e6 / calls;
+  }
+  std::ranges::sort(times);
+  return times[kTuningRounds / 2];
+}
+
 }  // namespace detail
 
 std::string tune(Engine& engine, const std::string& problem, std::span<const Candidate> candidates,
@@ -112,13 +113,18 @@ std::optional<std::string> tuned(Engine& engine, const std::string& problem, std
 
 std::string store_winner(Engine& engine, const Operator& op, const Shape& shape, int ranks,
                          std::span<const Trial> trials, std::optional<Device> device) {
+  return store_winner(engine, AnyOperator(op), shape, ranks, trials, device);
+}
+
+std::string store_winner(Engine& engine, const AnyOperator& op, const Shape& shape, int ranks,
+                         std::span<const Trial> trials, std::optional<Device> device) {
   const std::vector<PlanInfo> plans = op.explain(shape, ranks, engine.device_info(device).arch);
   for (const Trial& trial : trials) {
     if (std::ranges::find(plans, trial.name, &PlanInfo::name) == plans.end())
-      detail::reject("tune: this shape of {} has no plan '{}'", op.name, trial.name);
+      detail::reject("tune: this shape of {} has no plan '{}'", op.name(), trial.name);
   }
-  return detail::record_winner(
-      engine, {.gpu = {}, .op = std::string(op.name), .shape = shape, .ranks = ranks, .winner = {}}, trials, device);
+  return detail::record_winner(engine, {.gpu = {}, .op = op.full_name(), .shape = shape, .ranks = ranks, .winner = {}},
+                               trials, device);
 }
 
 }  // namespace shapejit

@@ -5,14 +5,15 @@
 #include <future>
 #include <thread>
 
-#include "store/entry_files.hpp"
 #include "core/error.hpp"
-#include "deploy/required_kernels.hpp"
+#include "core/log.hpp"
 #include "deploy/linked_folder.hpp"
+#include "deploy/required_kernels.hpp"
 #include "engine/engine_state.hpp"
 #include "engine/workers.hpp"
 #include "jit/compilers.hpp"
 #include "shapejit/bundle.hpp"
+#include "store/entry_files.hpp"
 
 namespace shapejit {
 namespace detail {
@@ -105,6 +106,11 @@ bool provide(const fs::path& bundle, const RequiredKernels& required, const Requ
   try {
     binary = compile_program(required.program_of(item));
   } catch (const Error& error) {
+    if (item.may_fail && error.kind() == ErrorKind::compile) {
+      log_info(
+          text("{} is left out, since its source needs its sizes as constants: {}", item.name.label, error.what()));
+      return false;
+    }
     fail(error.kind(), "{}: {}{}", item.kernel.where, error.what(),
          error.kind() == ErrorKind::compile
              ? "\nCorrect or remove that line, or give it an \"arch\"; then run this again."
@@ -189,9 +195,10 @@ BundleReport build_bundle(Engine& engine, const Precompile& request) {
   if (!tuning.empty()) update(bundle / kTuningFile, tuning);
   update(bundle / kShapesFile, lines);
   update(bundle / kManifestFile, format_manifest({.release = release_fingerprint(), .archs = archs, .complete = true}));
+  const auto is_there = [&](const auto& item) { return !item.may_fail || fs::exists(bundle / item.name.path()); };
   return {.archs = {built.begin(), built.end()},
           .shapes = shapes.size(),
-          .kernels = required.items().size(),
+          .kernels = static_cast<std::size_t>(std::ranges::count_if(required.items(), is_there)),
           .compiled = compiled,
           .stale = remove_stale(bundle, required)};
 }

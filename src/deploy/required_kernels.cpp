@@ -1,9 +1,9 @@
 #include "deploy/required_kernels.hpp"
 
 #include "core/error.hpp"
-#include "plan/built_in.hpp"
-#include "lists/shape_line.hpp"
 #include "engine/tuning_db.hpp"
+#include "lists/shape_line.hpp"
+#include "plan/built_in.hpp"
 
 namespace shapejit::detail {
 namespace {
@@ -20,17 +20,19 @@ std::vector<Arch> targets_of(const std::string& own, std::span<const std::string
 
 }  // namespace
 
-RequiredKernels::RequiredKernels(const ShapeList& list, std::span<const std::string> archs, std::span<const TuningRecord> records)
+RequiredKernels::RequiredKernels(const ShapeList& list, std::span<const std::string> archs,
+                                 std::span<const TuningRecord> records)
     : records_(records) {
   for (const ListedShape& listed : list.shapes()) {
     for (const Arch target : targets_of(listed.arch, archs, listed.where))
       at_line(listed.where, [&] { add_shape(listed, target); });
   }
   // Only a group that launches kernels of the user's needs this one.
-  for (const ListedShape& listed : list.contents().kernels.empty() ? std::span<const ListedShape>() : list.shapes()) {
-    if (listed.op != kGroupOp || listed.ranks == 1) continue;
+  const bool has_own = !list.contents().kernels.empty() || !list.contents().operators.empty();
+  for (const ListedShape& listed : has_own ? list.shapes() : std::span<const ListedShape>()) {
+    if ((listed.op != kGroupOp && !listed.defined) || listed.ranks == 1) continue;
     for (const Arch target : targets_of(listed.arch, archs, listed.where))
-      add_built_in(refusal_spec(listed.ranks), target, listed.where);
+      add_planned(refusal_spec(listed.ranks), target, listed.where);
   }
   for (const ListedKernel& kernel : list.contents().kernels) {
     unpack(*kernel.of);
@@ -45,7 +47,7 @@ RequiredKernels::RequiredKernels(const ShapeList& list, std::span<const std::str
 const std::set<std::string>& RequiredKernels::winners_of(const Planner& planner, const std::string& problem) {
   const auto [at, first] = winners_.try_emplace(&planner);
   for (const TuningRecord& record : first ? records_ : records_.first(0)) {
-    if (record.op != planner.name) continue;
+    if (record.op != planner.full_name()) continue;
     if (const auto tuned = problem_of(planner, record)) at->second[*tuned].insert(record.winner);
   }
   return at->second[problem];
@@ -54,14 +56,15 @@ const std::set<std::string>& RequiredKernels::winners_of(const Planner& planner,
 void RequiredKernels::add_shape(const ListedShape& listed, Arch target) {
   if ((listed.ranks > 1 || listed.op == kGroupOp) &&
       seen_.insert(text("group {} {}", target.name(), listed.ranks)).second) {
-    add_built_in(barrier_spec(listed.ranks), target, listed.where);
-    if (listed.ranks > 1) add_built_in(relay_spec(), target, listed.where);
+    add_planned(barrier_spec(listed.ranks), target, listed.where);
+    if (listed.ranks > 1) add_planned(relay_spec(), target, listed.where);
   }
   if (listed.op == kGroupOp) return;
-  const Planner& planner = *find_operator(listed.op).planner;
+  const Planner& planner = listed.find().planner();
+  if (listed.defined && listed.defined->spec()->kernel.arch_specific && target.sm < 90 && listed.arch.empty()) return;
   const std::string problem = planner.problem_from_shape(listed.shape, listed.ranks);
   const auto is_new = [&](const char* kind, const std::string& bytes) {
-    return seen_.insert(text("{} {} {} {}", kind, target.name(), planner.name, bytes)).second;
+    return seen_.insert(text("{} {} {} {}", kind, target.name(), planner.full_name(), bytes)).second;
   };
   if (!is_new("problem", problem)) return;
   const bool new_variants = is_new("generic_variants", join(planner.generic_variants(problem), ""));
@@ -74,27 +77,29 @@ void RequiredKernels::add_shape(const ListedShape& listed, Arch target) {
     const std::vector<Plan> plans = planner.plans(problem, card);
     for (const Plan& plan : plans) {
       if (&plan != plans.data() && !winners.contains(plan.name)) continue;
-      for (KernelSpec& spec : plan.kernels()) add_built_in(std::move(spec), target, listed.where);
+      for (KernelSpec& spec : plan.kernels()) add_planned(std::move(spec), target, listed.where, planner.id);
     }
     if (!new_variants) continue;
-    for (KernelSpec& spec : planner.generic_kernels(problem, card)) add_built_in(std::move(spec), target, listed.where);
+    for (KernelSpec& spec : planner.generic_kernels(problem, card))
+      add_planned(std::move(spec), target, listed.where, planner.id, listed.defined.has_value());
   }
 }
 
-void RequiredKernels::add_built_in(KernelSpec spec, Arch target, const std::string& where) {
+void RequiredKernels::add_planned(KernelSpec spec, Arch target, const std::string& where, const std::string& family,
+                                  bool may_fail) {
   ListedKernel kernel{.of = {},
                       .entry = std::exchange(spec.entry, {}),
                       .name = std::exchange(spec.name, {}),
                       .constants = std::exchange(spec.constants, {}),
                       .where = where};
-  auto& shared = built_in_[kernel.name];
+  auto& shared = planned_[kernel.name + " " + family];
   if (!shared) shared = std::make_shared<const Template>(Template{.spec = std::move(spec)});
   kernel.of = shared;
-  add(std::move(kernel), target);
+  add(std::move(kernel), target, may_fail);
 }
 
-void RequiredKernels::add(ListedKernel kernel, Arch target) {
-  Item item{.kernel = std::move(kernel), .target = target, .name = {}};
+void RequiredKernels::add(ListedKernel kernel, Arch target, bool may_fail) {
+  Item item{.kernel = std::move(kernel), .target = target, .name = {}, .may_fail = may_fail};
   const Program program = program_of(item);
   item.name = {.arch = program.arch.name(), .label = program.label, .key = program.key};
   if (seen_.insert(item.name.path()).second) items_.push_back(std::move(item));
@@ -119,6 +124,7 @@ Program RequiredKernels::program_of(const Item& item) const {
   spec.entry = item.kernel.entry;
   spec.name = item.kernel.name;
   spec.constants = item.kernel.constants;
+  if (item.kernel.of->id.empty()) return make_program(spec, item.target);  // an operator's headers are in place
   for (std::string& path : spec.include_paths) path = under(headers_->path() / item.kernel.of->id, path);
   return make_program(spec, item.target);
 }

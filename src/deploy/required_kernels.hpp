@@ -4,11 +4,11 @@
 #include <optional>
 #include <set>
 
-#include "store/entry.hpp"
-#include "store/tuning_file.hpp"
 #include "core/files.hpp"
 #include "lists/list_contents.hpp"
 #include "plan/planner.hpp"
+#include "store/entry.hpp"
+#include "store/tuning_file.hpp"
 
 namespace shapejit::detail {
 
@@ -19,6 +19,7 @@ class RequiredKernels {
     ListedKernel kernel;
     Arch target;
     EntryName name;
+    bool may_fail = false;  // to compile: the generic variant of a user's kernel
   };
 
   // Each shape gets its default plan, those that have won a tuning, and the generic ones of its generic_variants.
@@ -29,14 +30,16 @@ class RequiredKernels {
 
  private:
   void add_shape(const ListedShape& listed, Arch target);
-  void add_built_in(KernelSpec spec, Arch target, const std::string& where);
-  void add(ListedKernel kernel, Arch target);
+  // `family` tells apart the specs that have one name but differ in more than their entry and constants.
+  void add_planned(KernelSpec spec, Arch target, const std::string& where, const std::string& family = "",
+                   bool may_fail = false);
+  void add(ListedKernel kernel, Arch target, bool may_fail = false);
   void unpack(const Template& defined);
   const std::set<std::string>& winners_of(const Planner& planner, const std::string& problem);
 
   std::span<const TuningRecord> records_;
   std::map<const Planner*, std::map<std::string, std::set<std::string>>> winners_;
-  std::map<std::string, std::shared_ptr<const Template>> built_in_;
+  std::map<std::string, std::shared_ptr<const Template>> planned_;
   std::optional<TemporaryFolder> headers_;  // each template's files, under its id
   std::set<std::string> seen_;              // whatever has been added, of any kind
   std::vector<Item> items_;

@@ -1,9 +1,9 @@
 // Listing, verifying, pruning and clearing.
-#include "store/bundle.hpp"
-#include "store/entry_files.hpp"
 #include "core/error.hpp"
 #include "deploy/required_kernels.hpp"
 #include "shapejit/cache.hpp"
+#include "store/bundle.hpp"
+#include "store/entry_files.hpp"
 
 namespace shapejit {
 namespace detail {
@@ -54,13 +54,15 @@ void hold_against_list(const fs::path& bundle, std::vector<CacheEntry>& entries)
   const std::vector<TuningRecord> records =
       records_in(tuning, {.contents = read_from_bundle(bundle, tuning).value_or("")});
   const RequiredKernels required(ShapeList::read(bundle), manifest.archs, records);
-  std::map<fs::path, const EntryName*> needed;
-  for (const auto& item : required.items()) needed.emplace(bundle / item.name.path(), &item.name);
+  std::map<fs::path, const RequiredKernels::Item*> needed;
+  for (const auto& item : required.items()) needed.emplace(bundle / item.name.path(), &item);
   for (CacheEntry& entry : entries) {
     if (needed.erase(entry.path) == 0 && entry.state == EntryState::sound) entry.state = EntryState::stale;
   }
-  for (const auto& [path, name] : needed)
-    entries.push_back({.path = path, .arch = name->arch, .label = name->label, .state = EntryState::missing});
+  for (const auto& [path, item] : needed) {
+    if (item->may_fail) continue;
+    entries.push_back({.path = path, .arch = item->name.arch, .label = item->name.label, .state = EntryState::missing});
+  }
 }
 
 void refuse_bundle(const std::string& folder) {

@@ -54,6 +54,10 @@ void BoundPlan::bind(const ReadyPlan& ready, void* args, std::int64_t reserved, 
         steps_.emplace_back(&plan.steps[i], ready.functions[i].get(), Launch(), arguments_.size(), false);
     const auto* kernel = std::get_if<KernelStep>(bound.step);
     if (kernel == nullptr) continue;
+    if (kernel->custom) {
+      bind_custom(*kernel->custom, UntypedKernel(LoadedKernel(ready.functions[i])).parameters(), target);
+      continue;
+    }
     bound.launch = {.grid = blocks_to_launch(*kernel, args, target.state.context()->properties().info),
                     .block = kernel->threads,
                     .shared_bytes = kernel->shared_bytes,
@@ -66,6 +70,21 @@ void BoundPlan::bind(const ReadyPlan& ready, void* args, std::int64_t reserved, 
   workspace_bytes_ = lay_out_scratch(plan, args, reserved, scratch_offsets_);
   has_extras_ = plan.generic || !plan.reporting.empty() || !plan.repeats.empty();
   ready_ = &ready;
+}
+
+void BoundPlan::bind_custom(const CustomLaunch& custom, std::span<const Parameter> parameters,
+                            const RunTarget& target) {
+  BoundStep& bound = steps_.back();
+  for (const std::size_t offset : custom.argument_offsets(args_, parameters))
+    arguments_.push_back(static_cast<char*>(args_) + offset);
+  bound.launch = custom.geometry(args_);
+  bound.is_plain = !custom.takes_peers && bound.launch.grid.count() != 0;
+  if (!custom.takes_peers) return;
+  if (target.group == nullptr) reject("this operator's kernel takes Peers, so it needs a group");
+  if (bound.launch.grid.count() > target.group->team_blocks()) {
+    reject("the grid has {} blocks, but only {} can wait for their peers at once; use min(..., max_blocks)",
+           bound.launch.grid.count(), target.group->team_blocks());
+  }
 }
 
 Memory BoundPlan::allocate(const RunTarget& target) const {
@@ -117,7 +136,11 @@ Memory BoundPlan::allocate(const RunTarget& target) const {
 [[gnu::noinline]] void BoundPlan::run_special(const BoundStep& bound, const RunTarget& target) {
   if (bound.is_plain) return bound.function->launch(bound.launch, &arguments_[bound.first_argument]);
   if (const auto* matmul = std::get_if<MatmulStep>(bound.step)) return run_matmul(*matmul, args_, target);
-  if (const auto& kernel = std::get<KernelStep>(*bound.step); kernel.payload) exchange(kernel, bound, target);
+  const auto& kernel = std::get<KernelStep>(*bound.step);
+  if (kernel.payload) return exchange(kernel, bound, target);
+  if (!kernel.custom || bound.launch.grid.count() == 0) return;
+  target.group->launch_team(bound.launch,
+                            [&] { bound.function->launch(bound.launch, &arguments_[bound.first_argument]); });
 }
 
 void BoundPlan::exchange(const KernelStep& step, const BoundStep& bound, const RunTarget& target) {

@@ -39,6 +39,7 @@ class BoundPlan {
     bool is_plain;  // one launch, with no exchange
   };
 
+  void bind_custom(const CustomLaunch& custom, std::span<const Parameter> parameters, const RunTarget& target);
   [[nodiscard]] Memory allocate(const RunTarget& target) const;
   void run_steps(std::size_t begin, std::size_t end, const RunTarget& target);
   void run_special(const BoundStep& bound, const RunTarget& target);

@@ -18,6 +18,13 @@ std::vector<PlanRecord> EngineState::plans() const {
   return records;
 }
 
+void EngineState::forget_plans(const Planner& planner) {
+  contexts_.find([&](ContextState& in_context) {
+    in_context.plans().forget(planner);
+    return false;
+  });
+}
+
 Device EngineState::current_device() const {
   return emulates() ? Device::host() : Device::cuda(cuda::current_device());
 }

@@ -6,8 +6,9 @@
 
 #include "core/grow_only_list.hpp"
 #include "device/cuda/current.hpp"
-#include "engine/group_state.hpp"
 #include "engine/context_state.hpp"
+#include "engine/group_state.hpp"
+#include "engine/operator_names.hpp"
 
 namespace shapejit::detail {
 
@@ -19,7 +20,9 @@ class EngineState {
   [[nodiscard]] bool emulates() const { return options().device == Backend::emulator; }
   [[nodiscard]] Device current_device() const;
   Resources& resources() { return resources_; }
+  OperatorNames& operators() { return operators_; }
   [[nodiscard]] std::vector<PlanRecord> plans() const;
+  void forget_plans(const Planner& planner);
 
   // The state of the caller's context, if that is on `device` and has been seen. Takes no lock.
   ContextState* current_context(Device device) {
@@ -34,13 +37,15 @@ class EngineState {
     ContextState* current = current_context(device);
     return current != nullptr ? *current : find_or_add_context(device);
   }
-  ContextState& context_state(const std::optional<Device>& device) { return context_state(device ? *device : current_device()); }
-
+  ContextState& context_state(const std::optional<Device>& device) {
+    return context_state(device ? *device : current_device());
+  }
 
  private:
   ContextState& find_or_add_context(Device where);
 
   Resources resources_;
+  OperatorNames operators_;
   std::mutex new_context_;
   GrowOnlyList<ContextState> contexts_;
 };

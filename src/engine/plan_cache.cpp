@@ -31,17 +31,30 @@ PlanCache::Node& PlanCache::add(const ProblemRef& problem, Stream stream) {
 void PlanCache::retire_oldest() {
   std::multimap<std::uint64_t, std::list<Node>::iterator> by_use;
   for (auto node = nodes_.begin(); node != nodes_.end(); ++node) by_use.emplace(node->used, node);
-  std::list<Node> oldest;
-  const std::size_t count = by_use.size() / 8 + 1;
-  for (auto entry = by_use.begin(); oldest.size() < count; ++entry) {
-    const Node& node = *entry->second;
-    std::atomic<Node*>* link = &bucket_of(node.hash);
-    while (*link != &node) link = &link->load()->next;
-    *link = node.next.load();
-    oldest.splice(oldest.end(), nodes_, entry->second);
+  std::vector<std::list<Node>::iterator> oldest;
+  for (auto entry = by_use.begin(); oldest.size() < by_use.size() / 8 + 1; ++entry) oldest.push_back(entry->second);
+  retire(oldest);
+}
+
+void PlanCache::forget(const Planner& planner) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::list<Node>::iterator> own;
+  for (auto node = nodes_.begin(); node != nodes_.end(); ++node) {
+    if (&node->slot.planner() == &planner) own.push_back(node);
+  }
+  retire(own);
+}
+
+void PlanCache::retire(std::span<const std::list<Node>::iterator> nodes) {
+  std::list<Node> unlinked;
+  for (const auto& node : nodes) {
+    std::atomic<Node*>* link = &bucket_of(node->hash);
+    while (*link != &*node) link = &link->load()->next;
+    *link = node->next.load();
+    unlinked.splice(unlinked.end(), nodes_, node);
   }
   ++generation_;
-  retired_.push_back({.nodes = std::move(oldest)});
+  retired_.push_back({.nodes = std::move(unlinked)});
 }
 
 // Their kernels stay with the loader, which releases those that nothing else holds.

@@ -31,6 +31,9 @@ class PlanCache {
     return ticket.generation == generation_.load(std::memory_order_acquire) ? &use(*ticket.node, stream) : nullptr;
   }
 
+  // Drops an operator's plans, so that each is chosen again.
+  void forget(const Planner& planner);
+
   void list(std::vector<PlanRecord>& records) const;
 
  private:
@@ -66,6 +69,7 @@ class PlanCache {
   }
 
   Node& add(const ProblemRef& problem, Stream stream);
+  void retire(std::span<const std::list<Node>::iterator> nodes);
   void retire_oldest();
   void free_retired();
 

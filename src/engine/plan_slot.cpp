@@ -11,7 +11,8 @@ namespace {
 void stock_generic_plans(Loader& loader, const ProblemRef& problem) {
   const Planner& planner = *problem.planner;
   const Arch arch = loader.context()->properties().arch;
-  const std::string batch = text("{} {} {}", planner.name, arch.name(), join(planner.generic_variants(problem.bytes), ""));
+  const std::string batch =
+      text("{} {} {}", planner.full_name(), arch.name(), join(planner.generic_variants(problem.bytes), ""));
   loader.resources().store.stock_later(batch, [&planner, arch, bytes = std::string(problem.bytes)] {
     std::vector<Program> programs;
     for (const KernelSpec& spec : planner.generic_kernels(bytes, arch)) programs.push_back(make_program(spec, arch));
@@ -23,7 +24,7 @@ std::string miss_of(const Loader& loader, const ProblemRef& problem, const std::
   const ListedShape listed = problem.planner->shape_of(problem.call);
   std::string what = listed.op;
   for (const auto& [key, value] : listed.shape) what += text(" {}={}", key, value);
-  return loader.describe_miss(what, format_shape_line(listed), missing);
+  return loader.describe_miss(what, listed.defined ? "" : format_shape_line(listed), missing);
 }
 
 }  // namespace
@@ -40,7 +41,9 @@ PlanSlot::PlanSlot(Loader& loader, const ProblemRef& problem, Stream stream)
   Resources& resources = loader.resources();
   const Jit jit = *resources.options.jit;
   const std::vector<Plan> candidates = planner_->plans(problem.bytes, loader.context()->properties().arch);
-  resources.trace.add(problem);
+  // A user's kernel that does not compile would spoil the list.
+  const bool traces_first = planner_->id.empty() || jit == Jit::off;
+  if (traces_first) resources.trace.add(problem);
   PendingPlan wanted = choose(loader, problem, candidates);
 
   std::optional<PendingPlan> fallback;
@@ -59,6 +62,7 @@ PlanSlot::PlanSlot(Loader& loader, const ProblemRef& problem, Stream stream)
     if (jit == Jit::off) loader.warn_once(miss_of(loader, problem, missing) + ". The slower generic plan serves it");
   }
   first_ = finish(loader, fallback ? *fallback : wanted);
+  if (!traces_first) resources.trace.add(problem);
   if (jit != Jit::background) return;
   if (fallback) {
     for (PendingPlan::Part& part : wanted.parts) part.build = resources.store.get_later(part.program);

@@ -19,6 +19,8 @@ class PlanSlot {
     return planner_ == problem.planner && problem_ == problem.bytes;
   }
 
+  [[nodiscard]] const Planner& planner() const { return *planner_; }
+
   const ReadyPlan& plan(Stream stream) {
     const ReadyPlan* settled = settled_.load(std::memory_order_acquire);
     return settled != nullptr ? *settled : plan_while_compiling(stream);

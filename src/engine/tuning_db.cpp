@@ -29,8 +29,9 @@ TuningDb::TuningDb(KernelStore& store) : store_(store) {
 const TuningDb::Index& TuningDb::index_for(const Planner& planner, const std::string& gpu) {
   const auto [at, first] = indexes_.try_emplace({&planner, gpu});
   if (!first) return at->second;
+  const std::string name = planner.full_name();
   for (const Held& held : held_) {
-    if (held.record.op != planner.name || held.record.gpu != gpu) continue;
+    if (held.record.op != name || held.record.gpu != gpu) continue;
     const auto problem = problem_of(planner, held.record);
     if (!problem) continue;
     auto& found = at->second[*problem];

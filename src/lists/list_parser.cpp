@@ -17,6 +17,9 @@ namespace {
 const std::vector<std::string> kDefinitionKeys{"define",        "source", "file",    "headers",
                                                "include_paths", "files",  "options", "arch_specific"};
 const std::vector<std::string> kKernelKeys{"template", "entry", "name", "constants", "arch"};
+const std::vector<std::string> kOperatorKeys{"operator",   "signature", "template",    "entry",        "name",
+                                             "constants",  "grid",      "block",       "shared_bytes", "cluster",
+                                             "peer_bytes", "dependent", "cooperative", "tune"};
 
 struct Entry {
   Json fields;  // the list's own keys are in lower case
@@ -69,9 +72,11 @@ std::string word_of(const std::string& key, const Json& value) {
 
 Json with_own_keys(const Json& given) {
   Json fields = Json::object();
-  const bool of_operator =
-      std::ranges::any_of(given.items(), [](const auto& item) { return lowercase(item.key()) == "op"; });
-  const int latest = of_operator ? 1 : kTemplateFormat;
+  const auto has = [&](const char* key) {
+    return std::ranges::any_of(given.items(), [&](const auto& item) { return lowercase(item.key()) == key; });
+  };
+  const bool of_operator = has("op");
+  const int latest = of_operator ? 1 : has("operator") ? kOperatorFormat : kTemplateFormat;
   for (const auto& [key, value] : given.items()) {
     const std::string word = lowercase(key);
     if (word != "format") {
@@ -134,9 +139,10 @@ std::vector<Entry> read_entries(std::string_view bytes, const std::string& name)
     at_line(entry.where, [&] {
       entry.fields = with_own_keys(given);
       double count = 1;
-      if (!entry.fields.contains("define"))
+      const bool defines = entry.fields.contains("define") || entry.fields.contains("operator");
+      if (!defines)
         for (const Json* list : lists_in(entry.fields)) count *= static_cast<double>(list->size());
-      (entry.fields.contains("define") ? definitions : shapes) += count;
+      (defines ? definitions : shapes) += count;
       if (std::max(shapes, definitions) > ShapeList::kMostShapes)
         reject("with this line the list is over the limit of {} shapes; split it, or list fewer values",
                ShapeList::kMostShapes);
@@ -152,7 +158,10 @@ std::string arch_of(const Json& fields) {
   return arch.name();
 }
 
-ListedShape shape_from(const Entry& entry) {
+// By the name on its line, and by that without the hash. Each stands for the latest.
+using Defined = std::map<std::string, AnyOperator>;
+
+ListedShape shape_from(const Entry& entry, const Defined& defined) {
   ListedShape listed{
       .op = lowercase(word_of("op", entry.fields.at("op"))), .arch = arch_of(entry.fields), .where = entry.where};
   for (const auto& [key, value] : entry.fields.items()) {
@@ -165,9 +174,15 @@ ListedShape shape_from(const Entry& entry) {
   listed.ranks = static_cast<int>(ranks);
   if (listed.op == kGroupOp) {
     check_keys(entry.fields, {"op", "ranks", "arch"});
-  } else {
-    find_operator(listed.op).planner->problem_from_shape(listed.shape, listed.ranks);
+    return listed;
   }
+  if (defined.contains(listed.op)) {
+    listed.defined = defined.at(listed.op);
+    listed.op = listed.defined->name();
+  } else if (std::ranges::count(operators(), listed.op, &Operator::name) == 0) {
+    reject_operator(listed.op, names_in(defined));
+  }
+  listed.find().planner().problem_from_shape(listed.shape, listed.ranks);
   return listed;
 }
 
@@ -196,7 +211,7 @@ void define(const Json& fields, const std::string& folder, Templates& templates)
 
 ListedKernel kernel_from(const Entry& entry, const Templates& templates) {
   const Json& fields = entry.fields;
-  check_keys(fields, kKernelKeys);
+  check_keys(fields, fields.contains("operator") ? kOperatorKeys : kKernelKeys);
   const std::string name = word_of("template", fields.at("template"));
   if (!templates.contains(name)) {
     const std::vector<std::string> names = names_in(templates);
@@ -229,12 +244,23 @@ void at_line(const std::string& where, const std::function<void()>& work) {
 ListContents parse_list(std::string_view bytes, const std::string& name, const std::string& folder) {
   ListContents contents;
   Templates templates;
+  Defined defined;
   for (Entry& entry : read_entries(bytes, name)) {
     at_line(entry.where, [&] {
       Json& fields = entry.fields;
       if (fields.contains("define")) return define(fields, folder, templates);
-      if (fields.contains("op")) return for_each_choice(fields, [&] { contents.shapes.push_back(shape_from(entry)); });
+      if (fields.contains("op"))
+        return for_each_choice(fields, [&] { contents.shapes.push_back(shape_from(entry, defined)); });
+      if (fields.contains("operator") && fields.contains("signature") && !fields.contains("template"))
+        reject(R"(an operator needs "template", the name of an earlier line's "define")");
       if (!fields.contains("template")) reject_kind(fields);
+      if (fields.contains("operator")) {
+        const AnyOperator op =
+            contents.operators.emplace_back(parse_operator(fields, kernel_from(entry, templates))).op;
+        for (const std::string& label : {word_of("operator", fields.at("operator")), op.name()})
+          defined.insert_or_assign(lowercase(label), op);
+        return;
+      }
       for_each_choice(fields, [&] { contents.kernels.push_back(kernel_from(entry, templates)); });
     });
   }

@@ -5,7 +5,7 @@
 namespace shapejit::detail {
 
 std::string format_shape_line(const ListedShape& listed) {
-  Json fields{{"op", listed.op}};
+  Json fields{{"op", listed.defined ? listed.defined->full_name() : listed.op}};
   for (const auto& [key, word] : listed.shape) {
     // A number or a truth value is written as one if it reads back the same.
     const Json bare = word.size() < 20 ? Json::parse(word, nullptr, false) : Json();

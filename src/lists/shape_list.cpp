@@ -1,10 +1,11 @@
+#include <algorithm>
 #include <set>
 
-#include "store/bundle.hpp"
 #include "core/error.hpp"
 #include "lists/list_contents.hpp"
 #include "lists/list_text.hpp"
 #include "lists/shape_line.hpp"
+#include "store/bundle.hpp"
 
 namespace shapejit {
 namespace detail {
@@ -20,6 +21,26 @@ ListContents with_printable_errors(const std::function<ListContents()>& read) {
 }
 
 }  // namespace
+
+std::optional<AnyOperator> find_defined(const ListContents& contents, std::string_view name) {
+  std::map<std::string, AnyOperator> found;
+  for (const auto& [op, of] : contents.operators) {
+    if (lowercase(op.name()) == lowercase(name) || lowercase(op.full_name()) == lowercase(name))
+      found.emplace(op.full_name(), op);
+  }
+  if (found.size() > 1) {
+    reject("{} has {} definitions; name one of {}, or start a new trace and bundle", name, found.size(),
+           join(names_in(found), ", "));
+  }
+  return found.empty() ? std::nullopt : std::optional(found.begin()->second);
+}
+
+void reject_operator(std::string_view name, std::vector<std::string> defined) {
+  for (const Operator* built_in : operators()) defined.emplace_back(built_in->name);
+  reject("there is no operator '{}' (did you mean {}?); choose from {}", name, nearest(name, defined),
+         join(defined, ", "));
+}
+
 }  // namespace detail
 
 ShapeList::ShapeList() : ShapeList(detail::ListContents()) {}
@@ -46,7 +67,11 @@ ShapeList ShapeList::parse(std::string_view bytes, const std::string& name) {
 ShapeList ShapeList::joined(const ShapeList& other) const {
   detail::ListContents both;
   std::set<std::string> seen;
+  std::set<std::string> defined;
   for (const ShapeList* list : {this, &other}) {
+    for (const detail::ListedOperator& listed : list->contents().operators) {
+      if (defined.insert(listed.op.full_name()).second) both.operators.push_back(listed);
+    }
     for (const ListedShape& listed : list->shapes()) {
       if (seen.insert(detail::format_shape_line(listed)).second) both.shapes.push_back(listed);
     }
@@ -62,12 +87,24 @@ ShapeList ShapeList::joined(const ShapeList& other) const {
 
 std::span<const ListedShape> ShapeList::shapes() const { return contents_->shapes; }
 
+AnyOperator ShapeList::op(std::string_view name) const {
+  if (const auto found = detail::find_defined(*contents_, name)) return *found;
+  if (std::ranges::count(operators(), detail::lowercase(name), &Operator::name) > 0) return find_operator(name);
+  std::vector<std::string> defined;
+  for (const detail::ListedOperator& listed : contents_->operators) defined.push_back(listed.op.name());
+  detail::reject_operator(name, defined);
+}
+
 std::size_t ShapeList::size() const { return contents_->shapes.size() + contents_->kernels.size(); }
 
 std::string ShapeList::lines() const {
   std::string all;
-  for (const ListedShape& listed : contents_->shapes) all += detail::format_shape_line(listed) + '\n';
   std::set<std::string> defined;
+  for (const detail::ListedOperator& listed : contents_->operators) {
+    if (defined.insert(listed.of->id).second) all += detail::format_definition(*listed.of) + '\n';
+    all += detail::format_operator_line(listed) + '\n';
+  }
+  for (const ListedShape& listed : contents_->shapes) all += detail::format_shape_line(listed) + '\n';
   for (const detail::ListedKernel& kernel : contents_->kernels) {
     if (defined.insert(kernel.of->id).second) all += detail::format_definition(*kernel.of) + '\n';
     all += detail::format_kernel_line(kernel) + '\n';

@@ -2,8 +2,8 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "lists/operator_lines.hpp"
 #include "lists/shape_line.hpp"
-#include "lists/template_lines.hpp"
 
 namespace shapejit::detail {
 
@@ -29,7 +29,9 @@ void Trace::add(const ProblemRef& problem) {
     std::string line = format_shape_line(listed);
     if (problem.planner->problem_from_shape(listed.shape, listed.ranks) != problem.bytes)
       log_warning(text("{} does not have the plans of the call that it traces; please report this", line));
-    return std::vector{std::move(line)};
+    if (!listed.defined) return std::vector{std::move(line)};
+    const ListedOperator defined = capture(*listed.defined);
+    return std::vector{format_definition(*defined.of), format_operator_line(defined), std::move(line)};
   });
 }
 

@@ -2,21 +2,23 @@
 
 #include <cstring>
 #include <numeric>
+#include <set>
 
 #include "core/error.hpp"
 #include "core/grow_only_list.hpp"
 #include "op/checks.hpp"
+#include "op/keys.hpp"
 #include "op/shape_of.hpp"
 #include "plan/built_in.hpp"
 #include "plan/plan_info.hpp"
-#include "op/keys.hpp"
 
 namespace shapejit::detail {
 namespace {
 
 bool has_host_tables(const Keys& keys) {
   const std::string where = lowercase(keys.given(kHostKey).value_or("device"));
-  if (where != "device" && where != "host") reject("{}: {} is '{}', but must be device or host", keys.op(), kHostKey, where);
+  if (where != "device" && where != "host")
+    reject("{}: {} is '{}', but must be device or host", keys.op(), kHostKey, where);
   return where == "host";
 }
 
@@ -25,21 +27,23 @@ Tensors placeholders(const Keys& keys, const Shape& shape) {
   TensorSpecs specs = keys.inputs();
   specs.merge(keys.outputs());
   std::map<std::string, View> views = views_of(shape);
+  std::set<std::string> known;  // views are by lowercase name
+  for (const auto& entry : specs) known.insert(lowercase(entry.first));
   for (const auto& [name, view] : views) {
     for (const std::string& tensor : {name, view.base.empty() ? name : view.base}) {
-      if (!specs.contains(tensor)) {
+      if (!known.contains(tensor)) {
         reject("this shape has no tensor '{}' (did you mean {}?); it has {}", tensor, nearest(tensor, names_in(specs)),
                join(names_in(specs), ", "));
       }
     }
   }
   const auto address_of = [&](const std::string& name) {
-    return ((std::distance(specs.begin(), specs.find(name)) + 1) << 57) + views[name].offset;
+    return ((std::distance(known.begin(), known.find(name)) + 1) << 57) + views[name].offset;
   };
   Tensors tensors;
   for (const auto& [name, spec] : specs) {
-    const View view = views[name];
-    const std::int64_t address = view.base.empty() ? address_of(name) : address_of(view.base) + view.offset;
+    const View view = views[lowercase(name)];
+    const std::int64_t address = view.base.empty() ? address_of(lowercase(name)) : address_of(view.base) + view.offset;
     tensors.emplace(name, Tensor(std::bit_cast<void*>(address), spec.dtype, spec.sizes,
                                  view.strides.value_or(contiguous_strides(spec.sizes)), Device::cuda()));
   }
@@ -50,7 +54,8 @@ Tensors placeholders(const Keys& keys, const Shape& shape) {
 void move_to_host(const Declaration& declaration, Tensors& tensors, const std::vector<std::int64_t>& zeros) {
   std::multimap<std::int64_t, Tensor*> by_size;
   for (auto& [name, tensor] : tensors) {
-    if (declaration.arguments()[*declaration.find_argument(name)].may_be_on_host) by_size.emplace(tensor.elements(), &tensor);
+    if (declaration.arguments()[*declaration.find_argument(name)].may_be_on_host)
+      by_size.emplace(tensor.elements(), &tensor);
   }
   std::int64_t carried = 0;
   for (const auto& [elements, tensor] : by_size) {
@@ -83,7 +88,8 @@ Array taken(const Array& whole, std::size_t axis, std::span<const std::int64_t> 
   Dims sizes = whole.sizes();
   const std::int64_t length = std::exchange(sizes[axis], std::ssize(positions));
   Array part(whole.dtype(), sizes);
-  const std::int64_t entry = std::accumulate(sizes.begin() + axis + 1, sizes.end(), size_of(whole.dtype()), std::multiplies());
+  const std::int64_t entry =
+      std::accumulate(sizes.begin() + axis + 1, sizes.end(), size_of(whole.dtype()), std::multiplies());
   for (std::int64_t i = 0; i * entry < std::ssize(part.bytes()); ++i) {
     const std::int64_t from = i / sizes[axis] * length + positions[static_cast<std::size_t>(i % sizes[axis])];
     std::memcpy(part.bytes().data() + i * entry, whole.bytes().data() + from * entry, static_cast<std::size_t>(entry));
@@ -132,16 +138,19 @@ std::vector<PlanInfo> by_shape::explain(const Declaration& of, const Shape& shap
 Arrays by_shape::outputs(const Declaration& of, const Shape& shape, int rank, int ranks) {
   of.planner.problem_from_shape(shape, ranks);
   Arrays zeros;
-  for (const auto& [name, spec] : Keys(of, shape, rank, ranks).outputs()) zeros.emplace(name, Array(spec.dtype, spec.sizes));
+  for (const auto& [name, spec] : Keys(of, shape, rank, ranks).outputs())
+    zeros.emplace(name, Array(spec.dtype, spec.sizes));
   return zeros;
 }
 
-void by_shape::call(const Declaration& of, Engine& engine, const Shape& shape, const Tensors& tensors, Group* group, Stream stream) {
+void by_shape::call(const Declaration& of, Engine& engine, const Shape& shape, const Tensors& tensors, Group* group,
+                    Stream stream) {
   const RankInfo ranks = rank_info_of(group);
   Keys(of, shape, ranks.rank, ranks.ranks).call_on(tensors, group).queue(engine, stream);
 }
 
-Verdict by_shape::verify(const Declaration& of, const Shape& shape, const Arrays& inputs, const Arrays& results, int rank, int ranks) {
+Verdict by_shape::verify(const Declaration& of, const Shape& shape, const Arrays& inputs, const Arrays& results,
+                         int rank, int ranks) {
   return of.reference(Keys(of, shape, rank, ranks), inputs, results);
 }
 
@@ -152,7 +161,9 @@ Declaration& keep(Declaration declaration) {
     check_arch(made.name(), arch);
     return plans(problem, arch);
   };
-  made.planner.problem_from_shape = [&made](const Shape& shape, int ranks) { return ShapedCall(made, shape, ranks).problem; };
+  made.planner.problem_from_shape = [&made](const Shape& shape, int ranks) {
+    return ShapedCall(made, shape, ranks).problem;
+  };
   made.planner.shape_of = [&made](const void* call) { return shape_of(view_of(made, call)); };
   made.op.name = made.name();
   made.op.keys = made.help;

@@ -1,9 +1,35 @@
 #include "op/call_view.hpp"
 
+#include <numeric>
+
 #include "engine/group_state.hpp"
 #include "op/formula.hpp"
 
 namespace shapejit::detail {
+namespace {
+
+std::span<const std::int64_t> sizes_before(const Tensor& tensor, std::size_t last) {
+  return {tensor.sizes().begin(), tensor.sizes().size() - std::min(last, tensor.sizes().size())};
+}
+
+std::int64_t product_of(std::span<const std::int64_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies());
+}
+
+}  // namespace
+
+std::optional<Tensor> with_leading_flattened(const Tensor& tensor, std::size_t axes) {
+  const auto leading = sizes_before(tensor, axes - 1);
+  std::vector<std::int64_t> sizes{1}, strides{0};
+  for (std::size_t axis = leading.size(); axis-- > 0; sizes[0] *= leading[axis]) {
+    if (leading[axis] <= 1 || tensor.elements() == 0) continue;
+    if (sizes[0] == 1) strides[0] = tensor.strides()[axis];
+    if (tensor.strides()[axis] != sizes[0] * strides[0]) return std::nullopt;
+  }
+  sizes.insert(sizes.end(), tensor.sizes().begin() + leading.size(), tensor.sizes().end());
+  strides.insert(strides.end(), tensor.strides().begin() + leading.size(), tensor.strides().end());
+  return Tensor(tensor.data(), tensor.dtype(), Dims(sizes), Dims(strides), tensor.device());
+}
 
 [[gnu::hot]] RankInfo rank_info_of(const Group* group) {
   if (group == nullptr) return {};
@@ -26,6 +52,7 @@ std::span<const std::int64_t> CallView::rest() const {
       case Argument::Kind::tensor: {
         const Tensor* given = tensor(index);
         if (given == nullptr || leaf.op == Formula::Op::scalar) return given != nullptr ? 1 : 0;
+        if (leaf.op == Formula::Op::leading) return product_of(sizes_before(*given, leaf.axis));
         const std::size_t axis = leaf.axis < 0 ? given->sizes().size() + leaf.axis : leaf.axis;
         return axis < given->sizes().size() ? given->sizes()[axis] : 0;
       }
@@ -47,8 +74,12 @@ std::span<const std::int64_t> CallView::rest() const {
   const Argument& argument = declaration.arguments()[index];
   std::array<std::int64_t, 2 * Dims::kMax> sizes{};
   std::int64_t* end = sizes.data();
-  for (const Formula& size : std::span(argument.sizes).subspan(argument.has_rank_axis && ranks.grouped ? 1 : 0))
-    *end++ = value_of(size);
+  const Tensor* model = argument.leading_of ? tensor(*argument.leading_of) : nullptr;
+  if (model != nullptr)
+    end = std::ranges::copy(sizes_before(*model, declaration.arguments()[*argument.leading_of].sizes.size() - 1), end)
+              .out;
+  const bool skips_first = model != nullptr || (argument.has_rank_axis && ranks.grouped);
+  for (const Formula& size : std::span(argument.sizes).subspan(skips_first ? 1 : 0)) *end++ = value_of(size);
   if (argument.has_rest) end = std::ranges::copy(rest(), end).out;
   return {std::span<const std::int64_t>(sizes.data(), end)};
 }

@@ -9,6 +9,9 @@ using Integers = std::optional<std::span<const std::int64_t>>;
 
 RankInfo rank_info_of(const Group* group);
 
+// With its leading axes as one, so that it has `axes` in all. None if no one stride steps through them.
+std::optional<Tensor> with_leading_flattened(const Tensor& tensor, std::size_t axes);
+
 struct CallView {
   const Declaration& declaration;
   const void* call;
@@ -26,6 +29,10 @@ struct CallView {
     if (!argument.optional) return &field<Tensor>(index);
     const auto& given = field<std::optional<Tensor>>(index);
     return given ? &*given : nullptr;
+  }
+
+  [[nodiscard]] double real(std::size_t index) const {
+    return declaration.slots[index].bytes == sizeof(double) ? field<double>(index) : field<float>(index);
   }
 
   // Whether the call reads this tensor on the host.

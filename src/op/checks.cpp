@@ -29,6 +29,8 @@ bool has_distinct_elements(const Tensor& tensor) {
   return true;
 }
 
+bool is_measured(const Formula& leaf) { return leaf.op == Formula::Op::size || leaf.op == Formula::Op::leading; }
+
 class TensorCheck {
  public:
   TensorCheck(const CallView& call, std::size_t index)
@@ -36,16 +38,18 @@ class TensorCheck {
 
   void axes() const {
     const bool shortened = argument_.has_rank_axis && call_.ranks.grouped;
-    const std::size_t wanted = argument_.sizes.size() - (shortened ? 1 : 0);
-    if (argument_.has_rest ? tensor_.sizes().size() >= wanted : tensor_.sizes().size() == wanted) return;
+    const std::size_t wanted = argument_.sizes.size() - (shortened || argument_.leading_of ? 1 : 0);
+    const bool may_have_more = argument_.has_rest || argument_.leading_of;
+    if (may_have_more ? tensor_.sizes().size() >= wanted : tensor_.sizes().size() == wanted) return;
     std::vector<std::string> axes = call_.declaration.slots[index_].axis_names;
     for (std::size_t axis = argument_.has_rank_axis ? 1 : 0; axis < argument_.sizes.size(); ++axis) {
       const auto is_own = [this](const Formula* leaf) {
-        return leaf->op == Formula::Op::size && std::cmp_equal(leaf->value, index_);
+        return is_measured(*leaf) && std::cmp_equal(leaf->value, index_);
       };
       if (std::ranges::none_of(leaves_of(argument_.sizes[axis]), is_own))
         axes[axis] = std::to_string(call_.value_of(argument_.sizes[axis]));
     }
+    if (argument_.leading_of) axes[0] = "..., " + axes[0];
     if (shortened)
       refuse_sizes(
           text("this rank's [{}], since there is a group", join(std::vector(axes.begin() + 1, axes.end()), ", ")));
@@ -76,11 +80,15 @@ class TensorCheck {
 
   void sizes() const {
     const Dims wanted = call_.sizes_of(index_);
-    if (std::ranges::equal(tensor_.sizes(), wanted)) return;
-    const Slot& slot = call_.declaration.slots[index_];
-    refuse_sizes(text("{}: {}{}", to_string(wanted),
-                      argument_.reason.empty() ? "[" + join(slot.axis_names, ", ") + "]" : argument_.reason,
-                      sources()));
+    // Leading axes may be those of a tensor that did not give their size.
+    if (std::ranges::equal(tensor_.sizes(), wanted)) {
+      if (!argument_.leading_of || leading_size() == call_.value_of(argument_.sizes[0])) return;
+      refuse("is {}, but its leading axes must hold {} = {} entries{}", to_string(tensor_.sizes()),
+             call_.declaration.slots[index_].axis_names[0], call_.value_of(argument_.sizes[0]), sources());
+    }
+    const std::string axes =
+        text("[{}{}]", argument_.leading_of ? "..., " : "", join(call_.declaration.slots[index_].axis_names, ", "));
+    refuse_sizes(text("{}: {}{}", to_string(wanted), argument_.reason.empty() ? axes : argument_.reason, sources()));
   }
 
   void writable() const {
@@ -106,6 +114,12 @@ class TensorCheck {
     return call_.declaration.arguments()[index].name;
   }
 
+  [[nodiscard]] std::int64_t leading_size() const {
+    return call_.value_of({.op = Formula::Op::leading,
+                           .value = static_cast<std::int64_t>(index_),
+                           .axis = static_cast<int>(argument_.sizes.size() - 1)});
+  }
+
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<const Args&...> pattern, const Args&... arguments) const {
     reject("{}: {} {}", op(), argument_.name, text(pattern, arguments...));
@@ -121,7 +135,7 @@ class TensorCheck {
     if (argument_.has_rest) used.insert(call_.declaration.signature.rest_of);
     for (const Formula& size : argument_.sizes) {
       for (const Formula* leaf : leaves_of(size)) {
-        if (leaf->op == Formula::Op::size || leaf->op == Formula::Op::scalar) used.insert(leaf->value);
+        if (is_measured(*leaf) || leaf->op == Formula::Op::scalar) used.insert(leaf->value);
       }
     }
     std::vector<std::string> parts;

@@ -12,6 +12,7 @@ namespace shapejit::detail {
 
 class Keys;
 class Inference;
+struct Definition;
 
 // What a problem may know of its group.
 struct RankInfo {
@@ -112,7 +113,8 @@ struct Declaration {
   std::function<void(Inference& inference)> infer_keys{};
   std::function<void(const Keys& keys, Arrays& inputs, std::mt19937_64& random)> make_inputs{};
 
-  Operator op{};
+  std::shared_ptr<const Definition> definition{};  // of a user's operator
+  Operator op{};                                   // whose functions only a built-in one has
 
   [[nodiscard]] const std::string& name() const { return planner.name; }
   [[nodiscard]] const std::vector<Argument>& arguments() const { return signature.arguments; }

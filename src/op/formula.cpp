@@ -14,6 +14,8 @@ class FormulaParser {
   explicit FormulaParser(std::string_view source) : source_(source), rest_(source) {}
 
   Formula whole() {
+    constexpr std::size_t kLongest = 1000;  // which bounds the recursion
+    if (source_.size() > kLongest) reject("an expression has {} letters, but may have {}", source_.size(), kLongest);
     Formula result = sum();
     if (!rest_.empty()) expected("an operator");
     return result;
@@ -27,7 +29,7 @@ class FormulaParser {
   bool take(char letter) {
     rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size()));
     if (!rest_.starts_with(letter)) return false;
-    rest_.remove_prefix(1);
+    rest_.remove_prefix(rest_.starts_with("//") ? 2 : 1);  // as Python writes a division
     return true;
   }
 
@@ -42,6 +44,7 @@ class FormulaParser {
   Formula product() { return chain(&FormulaParser::atom, '*', Op::multiply, '/', Op::divide); }
 
   Formula atom() {
+    if (take('-')) return combined(Op::subtract, {}, atom());
     if (take('(')) {
       Formula inner = sum();
       if (!take(')')) expected("')'");

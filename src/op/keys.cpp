@@ -129,6 +129,7 @@ std::int64_t Keys::value_of(const Formula& formula) const {
 void Keys::check_divisions(const Formula& formula) const {
   for (const Formula& term : formula.terms) check_divisions(term);
   if (formula.op != Formula::Op::divide || formula.terms[0].op != Formula::Op::name) return;
+  if (declaration_.definition && formula.terms[1].op != Formula::Op::ranks) return;  // a user's rounds down
   const std::int64_t whole = value_of(formula.terms[0]);
   if (const std::int64_t parts = value_of(formula.terms[1]); parts > 0 && whole % parts != 0)
     reject("{}: {} is {}, but must be a multiple of {} to be split evenly", op(), formula.terms[0].name, whole, parts);

@@ -1,36 +1,13 @@
 #include "op/notation.hpp"
 
+#include <numeric>
+
 #include "core/text.hpp"
 #include "op/formula.hpp"
+#include "op/notation_text.hpp"
 
 namespace shapejit::detail {
 namespace {
-
-std::string trimmed(std::string_view words) {
-  const auto first = words.find_first_not_of(' ');
-  return std::string(first == std::string_view::npos ? ""
-                                                     : words.substr(first, words.find_last_not_of(' ') + 1 - first));
-}
-
-// Removes `mark` and all after it from `words`, and returns that rest.
-std::optional<std::string> split_off(std::string& words, std::string_view mark) {
-  const auto at = words.find(mark);
-  if (at == std::string::npos) return std::nullopt;
-  std::string rest = trimmed(std::string_view(words).substr(at + mark.size()));
-  words = trimmed(std::string_view(words).substr(0, at));
-  return rest;
-}
-
-// At the commas that are outside brackets.
-std::vector<std::string> split_axes(std::string_view axes) {
-  std::vector<std::string> parts;
-  int depth = 0;
-  for (const std::string& part : axes.empty() ? parts : split(axes, ',')) {
-    depth == 0 ? parts.emplace_back(trimmed(part)) : parts.back() += "," + part;
-    depth += static_cast<int>(std::ranges::count(part, '(') - std::ranges::count(part, ')'));
-  }
-  return parts;
-}
 
 class NotationReader {
  public:
@@ -45,16 +22,21 @@ class NotationReader {
     if (!std::ranges::is_partitioned(arguments_,
                                      [](const Argument& each) { return each.role != Argument::Role::output; }))
       reject("its outputs must come last");
-    if (!made_.prepare || !made_.reference) reject("it needs a planner and a reference");
+    if (!made_.definition && (!made_.prepare || !made_.reference)) reject("it needs a planner and a reference");
     read_keys();
     std::vector<std::string> bodies;
     for (std::size_t i = 0; i < arguments_.size(); ++i) bodies.push_back(read_name(i));
-    // Scalars come first, so that a size which one gives is not taken from a tensor that may be wrong.
-    for (const bool tensors : {false, true}) {
-      for (std::size_t i = 0; i < arguments_.size(); ++i) {
-        if (is_tensor(i) == tensors) tensors ? read_tensor(i, bodies[i]) : read_scalar(i, bodies[i]);
-      }
+    std::vector<std::size_t> order(arguments_.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (made_.signature.order.empty()) {
+      made_.signature.order = order;
+      if (made_.signature.collective) made_.signature.order.push_back(Signature::kGroup);
     }
+    // So that a size is not taken from a tensor that may be wrong or absent, if anything else gives it.
+    std::ranges::stable_sort(order, {}, [this](std::size_t i) {
+      return !is_tensor(i) ? 0 : arguments_[i].role == Argument::Role::output ? 3 : arguments_[i].optional ? 2 : 1;
+    });
+    for (const std::size_t i : order) is_tensor(i) ? read_tensor(i, bodies[i]) : read_scalar(i, bodies[i]);
     for (std::size_t i = 0; i < arguments_.size(); ++i) read_presence(i);
     for (auto& [written, other, rule] : draft_.aliased) {
       rule.written = argument_named(written);
@@ -139,8 +121,12 @@ class NotationReader {
     if (!axes || !axes->ends_with(']')) reject("{} needs a type and axes, as in 'dtype[B, D]'", argument.name);
     read_types(index, body);
     slot.implies_type = slot.implies_type || (is_like && argument.dtype_of);
-    std::vector<std::string> parts = split_axes(axes->substr(0, axes->size() - 1));
+    std::vector<std::string> parts = split_at_commas(axes->substr(0, axes->size() - 1));
     argument.has_rank_axis = !parts.empty() && split_off(parts[0], "@ranks");
+    if (parts.size() > 1 && parts[0] == "...") {
+      parts.erase(parts.begin());
+      read_leading(index, expanded(parse_formula(parts[0])));
+    }
     slot.axis_names = parts;
     argument.has_rest = !parts.empty() && parts.back() == "...";
     if (argument.has_rest) parts.pop_back();
@@ -155,6 +141,17 @@ class NotationReader {
                         .axis = static_cast<int>(slot.axes.size() - 1)};
       }
     }
+  }
+
+  // The tensors whose leading axes are flattened into one size have the same ones.
+  void read_leading(std::size_t index, const Formula& size) {
+    const auto same = std::ranges::find(leading_, size, &std::pair<Formula, std::size_t>::first);
+    Argument& argument = arguments_[index];
+    argument.leading_of = same != leading_.end() ? same->second : index;
+    if (same != leading_.end()) return;
+    if (argument.role == Argument::Role::output)
+      reject("{} has '...', but no input that is always there has it before the same size", argument.name);
+    if (!argument.optional) leading_.emplace_back(size, index);
   }
 
   // One key, which the first tensor that has it sets; or a choice of the tensor's own, of which shapes take the first.
@@ -197,9 +194,12 @@ class NotationReader {
     Argument& argument = arguments_[index];
     const auto number = std::ssize(argument.sizes);
     const bool is_rank_axis = argument.has_rank_axis && number == 0;
+    const bool from_end = argument.leading_of || (argument.has_rank_axis && !is_rank_axis);
     Formula size{.op = Formula::Op::size,
                  .value = static_cast<std::int64_t>(index),
-                 .axis = static_cast<int>(argument.has_rank_axis && !is_rank_axis ? number - axes : number)};
+                 .axis = static_cast<int>(from_end ? number - axes : number)};
+    if (argument.leading_of && number == 0)
+      size = {.op = Formula::Op::leading, .value = size.value, .axis = static_cast<int>(axes - 1)};
     if (is_rank_axis)
       size = {.op = Formula::Op::choose, .terms = {{.op = Formula::Op::grouped}, {.op = Formula::Op::ranks}, size}};
     for (const Formula* leaf : leaves_of(axis)) {
@@ -295,6 +295,7 @@ class NotationReader {
   std::map<std::size_t, std::string> bodies_;
   std::map<std::string, int> uses_;                    // of each key, in axes
   std::vector<std::pair<Formula, Formula>> measured_;  // axes that gave a key its value, each with its size in a call
+  std::vector<std::pair<Formula, std::size_t>> leading_;  // each flattened size, with the first tensor that has it
   bool has_rest_ = false;
   std::string remark_;
 };

@@ -1,10 +1,10 @@
 #include "op/shape_of.hpp"
 
+#include <cstring>
 
 #include "core/text.hpp"
 #include "engine/group_state.hpp"
 #include "op/keys.hpp"
-#include <cstring>
 
 namespace shapejit::detail {
 namespace {
@@ -50,8 +50,11 @@ Call as_in_shape(const CallView& call) {
     const Argument& argument = declaration.arguments()[i];
     const Tensor* given = call.tensor(i);
     if (given == nullptr) continue;
-    if (argument.has_rest) plain.set_tensor(i, with_rest_axes(*given, argument.sizes.size(), declaration.rest_keys.size()));
-    if (argument.has_rank_axis && call.ranks.grouped && call.ranks.ranks == 1) plain.set_tensor(i, with_rank_axis(*given));
+    if (argument.leading_of) plain.set_tensor(i, with_leading_flattened(*given, argument.sizes.size()).value());
+    if (argument.has_rest)
+      plain.set_tensor(i, with_rest_axes(*given, argument.sizes.size(), declaration.rest_keys.size()));
+    if (argument.has_rank_axis && call.ranks.grouped && call.ranks.ranks == 1)
+      plain.set_tensor(i, with_rank_axis(*given));
   }
   return plain;
 }
@@ -67,7 +70,10 @@ void add_key(const CallView& call, const Key& key, Shape& shape) {
   std::string value = key.fallback;
   switch (call.declaration.arguments()[key.argument].kind) {
     case Argument::Kind::integer: value = std::to_string(call.field<std::int64_t>(key.argument)); break;
-    case Argument::Kind::real: value = text("{}", call.field<float>(key.argument)); break;
+    case Argument::Kind::real:
+      value = call.declaration.definition ? text("{}", call.real(key.argument))
+                                          : text("{}", call.field<float>(key.argument));
+      break;
     case Argument::Kind::flag: value = text("{}", call.field<bool>(key.argument)); break;
     default: break;
   }
@@ -81,9 +87,11 @@ void add_tensor(const CallView& call, std::size_t index, Shape& shape) {
   const Tensor* tensor = call.tensor(index);
   const Key* presence = slot.presence.empty() ? nullptr : declaration.find_key(slot.presence);
   if (presence != nullptr && presence->kind == Key::Kind::other) {
-    if (const std::string given = text("{}", tensor != nullptr); given != presence->fallback) shape[presence->name] = given;
+    if (const std::string given = text("{}", tensor != nullptr); given != presence->fallback)
+      shape[presence->name] = given;
   }
-  if (tensor == nullptr || (presence != nullptr && presence->kind == Key::Kind::size && tensor->elements() == 0)) return;
+  if (tensor == nullptr || (presence != nullptr && presence->kind == Key::Kind::size && tensor->elements() == 0))
+    return;
   const std::string usual = slot.type.empty() ? to_string(argument.dtypes[0]) : shape.at(slot.type);
   if (to_string(tensor->dtype()) != usual) shape[argument.name + ".dtype"] = to_string(tensor->dtype());
   if (call.is_on_host(index)) {
@@ -94,14 +102,17 @@ void add_tensor(const CallView& call, std::size_t index, Shape& shape) {
     std::string& strides = shape[argument.name + ".strides"];
     strides += text("{}{}", strides.empty() ? "" : ",", stride);
   }
-  if (const auto offset = signed_address(*tensor) % kWidestAccess; offset != 0) shape[argument.name + ".offset"] = std::to_string(offset);
+  if (const auto offset = signed_address(*tensor) % kWidestAccess; offset != 0)
+    shape[argument.name + ".offset"] = std::to_string(offset);
 }
 
 // In a group, working in place means another offset on each rank, and a shape's views are rank 0's.
 void add_overlaps(const CallView& original, const CallView& call, Shape& shape) {
   for (const Aliasing& rule : call.declaration.aliasings) {
     const Tensor *written = original.tensor(rule.written), *other = original.tensor(rule.other);
-    if (written == nullptr || other == nullptr || !written->may_overlap(*other) || (rule.in_place && call.ranks.ranks > 1)) continue;
+    if (written == nullptr || other == nullptr || !written->may_overlap(*other) ||
+        (rule.in_place && call.ranks.ranks > 1))
+      continue;
     const std::string& name = call.declaration.arguments()[rule.written].name;
     if (shape.emplace(name + ".base", call.declaration.arguments()[rule.other].name).second)
       shape[name + ".offset"] = std::to_string(signed_address(*written) - signed_address(*other));
@@ -116,6 +127,7 @@ ListedShape shape_of(const CallView& call) {
   const Call plain = as_in_shape(call);
   const CallView view{.declaration = declaration, .call = plain.fields(), .ranks = ranks > 1 ? call.ranks : RankInfo()};
   ListedShape listed{.op = declaration.name(), .ranks = ranks};
+  if (declaration.definition) listed.defined = declaration.op;
   for (const Key& key : declaration.keys) add_key(view, key, listed.shape);
   for (std::size_t i = 0; i < declaration.slots.size(); ++i) add_tensor(view, i, listed.shape);
   add_overlaps(call, view, listed.shape);

@@ -5,9 +5,9 @@
 
 #include "common/abi.cuh"
 #include "core/interrupt.hpp"
+#include "core/serial.hpp"
 #include "peer/bootstrap.hpp"
 #include "peer/nccl_transport.hpp"
-#include "core/serial.hpp"
 
 namespace shapejit::detail {
 
@@ -24,7 +24,7 @@ class GroupRank {
  public:
   // Collective. The timeout and the transport of `options` are set. `interrupted` is the engine's.
   GroupRank(std::shared_ptr<Context> context, const Collective& collective, const GroupOptions& options,
-             const GroupKernels& kernels, std::function<bool()> interrupted);
+            const GroupKernels& kernels, std::function<bool()> interrupted);
   GroupRank(const GroupRank&) = delete;
   GroupRank& operator=(const GroupRank&) = delete;
   ~GroupRank();
@@ -32,6 +32,7 @@ class GroupRank {
   [[nodiscard]] int rank() const { return peers_.rank; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
+  [[nodiscard]] std::size_t shared_bytes() const { return shared_bytes_; }
   [[nodiscard]] const Links& links() const { return links_; }
   [[nodiscard]] const NcclTransport* nccl() const { return nccl_.get(); }
   [[nodiscard]] Context& context() const { return *context_; }
@@ -86,7 +87,7 @@ class GroupRank {
   void meet();
   void write_table();
   void exchange_by_nccl(const Function& function, Launch launch, void** arguments, abi::Message& message,
-                         const Crossing& crossing);
+                        const Crossing& crossing);
 
   // Notes where the group is in use. Returns whether this rank must meet others around a launch there.
   bool note_use(Stream stream);

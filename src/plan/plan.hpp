@@ -15,6 +15,14 @@ namespace shapejit::detail {
 // The bytes that cross from one rank to another for the payload's bytes from `begin` up to `end`. They start the slot.
 using Traffic = std::function<std::int64_t(const void* args, int from, int to, std::int64_t begin, std::int64_t end)>;
 
+// For a user's kernel, whose geometry is any expression, and whose parameters are known only once it is loaded. Both
+// functions may throw. A plan that has one cannot be appended to another.
+struct CustomLaunch {
+  std::function<Launch(const void* args)> geometry;
+  std::function<std::vector<std::size_t>(const void* args, std::span<const Parameter> parameters)> argument_offsets;
+  bool takes_peers = false;  // so it is one of its group's launches
+};
+
 // After `arguments` and `literals`, the kernel may declare an abi::Peers and an abi::Message. With no blocks, and no
 // payload, it is not launched.
 struct KernelStep {
@@ -36,6 +44,8 @@ struct KernelStep {
   std::int64_t most_blocks = 0;
 
   bool dependent = false;  // it calls wait_for_predecessor(), so it may start early
+
+  std::optional<CustomLaunch> custom{};  // in place of all but `spec`
 
   [[nodiscard]] std::int64_t crossing(const void* args, int from, int to, std::int64_t begin, std::int64_t end) const {
     return traffic ? traffic(args, from, to, begin, end) : end - begin;

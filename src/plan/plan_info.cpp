@@ -17,12 +17,14 @@ std::string summary_of(const KernelStep& step, const void* args) {
                          std::get<abi::i64>(constant.value) == abi::kDynamic;
     constants.push_back(text("{}={}", constant.name, dynamic ? "dynamic" : describe(constant.value)));
   }
+  const Launch custom = step.custom ? step.custom->geometry(args) : Launch();
   return text("{}: {}{} of {}, {} shared; {}", step.spec.name,
               step.payload                          ? "exchanges, on at most "
               : step.blocks_per_multiprocessor != 0 ? "at most "
                                                     : "",
-              counted(step.blocks.in(args), "block"), counted(step.threads, "thread"),
-              counted(step.shared_bytes, "byte"), join(constants, " "));
+              counted(step.custom ? custom.grid.count() : step.blocks.in(args), "block"),
+              counted(step.custom ? custom.block.count() : step.threads, "thread"),
+              counted(step.custom ? custom.shared_bytes : step.shared_bytes, "byte"), join(constants, " "));
 }
 
 std::int64_t bytes_sent(const Plan& plan, const void* args, int from, int ranks) {
@@ -38,8 +40,10 @@ std::int64_t bytes_sent(const Plan& plan, const void* args, int from, int ranks)
 
 PlanInfo info_of(const Plan& plan, const void* args, std::int64_t reserved, int ranks) {
   std::vector<std::int64_t> offsets;
-  PlanInfo info{
-      .name = plan.name, .steps = {}, .workspace_bytes = lay_out_scratch(plan, args, reserved, offsets), .generic = plan.generic};
+  PlanInfo info{.name = plan.name,
+                .steps = {},
+                .workspace_bytes = lay_out_scratch(plan, args, reserved, offsets),
+                .generic = plan.generic};
   for (const Step& step : plan.steps) {
     if (const auto* kernel = std::get_if<KernelStep>(&step)) {
       info.steps.push_back({.summary = summary_of(*kernel, args), .kernel = kernel->spec});
@@ -59,6 +63,13 @@ PlanInfo info_of(const Plan& plan, const void* args, std::int64_t reserved, int 
 }
 
 }  // namespace
+
+std::string name_of_choice(std::span<const Constant> constants) {
+  std::vector<std::string> parts;
+  parts.reserve(constants.size());
+  for (const Constant& constant : constants) parts.push_back(constant.name + "=" + describe(constant.value));
+  return join(parts, ",");
+}
 
 std::vector<PlanInfo> describe(const std::vector<Plan>& plans, const void* args, std::int64_t reserved, int ranks) {
   std::vector<PlanInfo> infos;

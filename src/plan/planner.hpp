@@ -12,6 +12,7 @@ namespace shapejit::detail {
 
 struct Planner {
   std::string name;
+  std::string id{};  // a hash of a user's definition, whose generic plans need not compile; else empty
 
   // The candidates, the default first.
   std::function<std::vector<Plan>(std::string_view problem, Arch arch)> plans{};
@@ -22,6 +23,9 @@ struct Planner {
   // Each undoes the other: the shape of a call has that call's problem.
   std::function<std::string(const Shape& shape, int ranks)> problem_from_shape{};
   std::function<ListedShape(const void* call)> shape_of{};
+
+  // As in shape lists and tuning records.
+  [[nodiscard]] std::string full_name() const { return id.empty() ? name : name + "@" + id; }
 
   // Those of the generic plans of a problem's variants.
   [[nodiscard]] std::vector<KernelSpec> generic_kernels(std::string_view problem, Arch arch) const;

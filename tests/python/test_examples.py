@@ -12,6 +12,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
+        ("own_operator", "the best of 2 gives 42\n"),
         ("own_template", "the last value is 42\n"),
         ("gather_linear", "y[0, 0] is 96\n" * 4),
         ("all_reduce", "the sum is 24\n" * 4),

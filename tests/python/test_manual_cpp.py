@@ -14,6 +14,7 @@ EFFECTS = {
     "gather_linear(": "first<float>(y_memory) == 129",
     "rope_index(": "first<std::int64_t>(deltas_memory) == -2",
     "scale({": "first<float>(data_memory) == 2",
+    "twice(engine": "first<float>(data_memory) == 2",
     "group.launch(": "first<float>(data_memory) == 2",
     "tune(": 'shapejit::tuned(engine, "scale N=4096") == winner',
     "set_log_handler(": "logs_a_compile(engine)",

@@ -7,7 +7,7 @@ import re
 
 import pytest
 import torch
-from manual import assert_output, blocks
+from manual import ROOT, assert_output, blocks
 
 import shapejit
 
@@ -42,6 +42,7 @@ def test_example(block, device, capsys, tmp_path, monkeypatch):
         if device != "cuda":
             pytest.skip("needs a GPU")
         pytest.importorskip("cupy")
+    monkeypatch.chdir(ROOT)  # the README's run in a checkout
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     source = block.text if device == "cuda" else for_the_emulator(block.text)
     names = {"__name__": "__main__", **context_of(block, device)}

@@ -164,6 +164,38 @@ TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
   }
 }
 
+TEST_F(Speed, AWarmCallOfAUsersOperatorCostsAtMostATenthMoreThanABuiltInOnes) {
+  const detail::cuda::ScopedContext entered(detail::cuda::context_on(0));
+  const OwnedStream stream(engine);
+  const AnyOperator scale({.name = "speed.scale",
+                           .signature = "x: T[..., n, H], w: T[H], by: float -> y: T[..., n, H]",
+                           .kernel = {.source = R"(__global__ void scale(const T* x, const T* w, float by, T* y) {
+                             y[blockIdx.x * H + threadIdx.x] = x[blockIdx.x * H + threadIdx.x] * w[threadIdx.x] * by;
+                           })",
+                                      .entry = "scale"},
+                           .grid = "n",
+                           .block = "H"});
+  const Buffer inputs(engine, sizeof(float) * 56 * 128), output(engine, inputs.bytes());
+  const Tensor x = inputs.tensor(DType::f32, {4, 12, 32}), w = inputs.tensor(DType::f32, {32}),
+               y = output.tensor(DType::f32, {4, 12, 32});
+  const GatherLinear linear{
+      .x = x, .weight = inputs.tensor(DType::f32, {56, 128}), .out = output.tensor(DType::f32, {12, 56})};
+  std::array<std::vector<double>, 2> times;
+  for (std::size_t round = 0; round < 602; ++round) {
+    constexpr int kCalls = 200;
+    times.at(round % 2).push_back(microseconds_of([&] {
+                                    for (int i = 0; i < kCalls; ++i)
+                                      round % 2 == 0 ? gather_linear(engine, linear, stream)
+                                                     : scale(engine, {x, w, 2.0, y}, stream);
+                                  }) /
+                                  kCalls);
+    engine.check(stream);
+  }
+  report("a built-in operator, warm", median(times[0]), "us");
+  report("a user's operator, warm", median(times[1]), "us");
+  EXPECT_LE(median(times[1]), 1.1 * median(times[0]));
+}
+
 // The least that a barrier must do: count, raise a flag at each peer, and wait for theirs.
 constexpr const char* kBareBarrier = R"(
   #include "shapejit/common/order.cuh"

@@ -23,6 +23,7 @@ Launch = Callable[[], object]
 class Jit(NamedTuple):
     version: str
     specialise: Callable[[Any, Any, int, int], Launch]  # of x, y, their length and the blocks
+    allocating: Callable[[Any, int, int], dict[str, Launch]]  # of x: calls that also make y, as an operator's does
     upload: Callable[[Any], Any] = lambda array: torch.from_numpy(array).to(DEVICE)
     download: Callable[[Any], Any] = lambda tensor: tensor.cpu().numpy()
 
@@ -34,7 +35,14 @@ def of_shapejit() -> Jit:
         kernel = shapejit.compile(SOURCE, "scale", {"N": length})
         return lambda: kernel(x, y, FACTOR, grid=blocks, block=BLOCK)
 
-    return Jit(shapejit.__version__, specialise)
+    def allocating(x: Any, _length: int, _blocks: int) -> dict[str, Launch]:
+        source = SOURCE.replace("float* y, float by", "float by, float* y")
+        signature, grid = "x: f32[N], by: float -> y: f32[N]", f"cdiv(N, {BLOCK})"
+        scale = shapejit.operator("benchmark.scale", signature, source=source, entry="scale", grid=grid, block=BLOCK)
+        shards, weight = x.new_ones(4, 12, 32), x.new_ones(56, 128)
+        return {"operator": lambda: scale(x, FACTOR), "built_in": lambda: shapejit.gather_linear(shards, weight)}
+
+    return Jit(shapejit.__version__, specialise, allocating)
 
 
 def of_cupy() -> Jit:
@@ -44,7 +52,11 @@ def of_cupy() -> Jit:
         kernel, by = cupy.RawKernel(f"constexpr int N = {length};{SOURCE}", "scale"), np.float32(FACTOR)
         return lambda: kernel((blocks,), (BLOCK,), (x, y, by))
 
-    return Jit(cupy.__version__, specialise, cupy.asarray, cupy.asnumpy)
+    def allocating(x: Any, length: int, blocks: int) -> dict[str, Launch]:
+        kernel, by = cupy.RawKernel(f"constexpr int N = {length};{SOURCE}", "scale"), np.float32(FACTOR)
+        return {"launch": lambda: kernel((blocks,), (BLOCK,), (x, cupy.empty_like(x), by))}
+
+    return Jit(cupy.__version__, specialise, allocating, cupy.asarray, cupy.asnumpy)
 
 
 def of_triton() -> Jit:
@@ -54,7 +66,11 @@ def of_triton() -> Jit:
         kernel = triton_kernel.scale[(blocks,)]
         return lambda: kernel(x, y, FACTOR, length, BLOCK)
 
-    return Jit(importlib.import_module("triton").__version__, specialise)
+    def allocating(x: Any, length: int, blocks: int) -> dict[str, Launch]:
+        kernel = triton_kernel.scale[(blocks,)]
+        return {"launch": lambda: kernel(x, torch.empty_like(x), FACTOR, length, BLOCK)}
+
+    return Jit(importlib.import_module("triton").__version__, specialise, allocating)
 
 
 JITS = {"shapejit": of_shapejit, "cupy": of_cupy, "triton": of_triton}

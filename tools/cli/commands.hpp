@@ -20,12 +20,13 @@ struct Request {
   int ranks = 1;
   std::uint64_t seed = 0;
   bool ranks_given = false, seed_given = false;
-  std::string device{}, cache_dir{}, plan{};
+  std::string device{}, cache_dir{}, plan{}, from{};
   std::vector<std::string> archs{}, lists{};
   std::string folder{}, max_size{};
   std::optional<double> unused_days{};
   int jobs = 0;
   bool source = false, build = false, json = false, with_tuning = false;
+  std::optional<AnyOperator> listed{};  // the operator of one of a list's shapes
 };
 
 int run(const Request& request);

@@ -49,15 +49,13 @@ Json explain_plan(const Request& request, Engine& engine, const PlanInfo& plan, 
   return report;
 }
 
-}  // namespace
-
-int explain(const Request& request) {
+int explain_shape(const Request& request) {
   const Shape shape = pairs_of(request.keys);
   check_device(request, request.archs);
   if (!request.cache_dir.empty() && !request.build)
     refuse_option("--cache-dir", "explain uses the cache only to build; add --build, or leave it out");
   Engine engine(options_of(request));
-  Json report{{"op", find_operator(request.op).name}, {"shape", shape}, {"ranks", request.ranks}};
+  Json report{{"op", operator_of(request).name()}, {"shape", shape}, {"ranks", request.ranks}};
   for (const std::string& arch : archs_of(request, engine)) {
     const std::vector<PlanInfo> plans = plans_of(request, shape, arch);
     check_has_kernel(request, plans.at(0));
@@ -68,5 +66,9 @@ int explain(const Request& request) {
   if (request.json) print_json(report);
   return 0;
 }
+
+}  // namespace
+
+int explain(const Request& request) { return for_each_shape(request, explain_shape); }
 
 }  // namespace shapejit::cli

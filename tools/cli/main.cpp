@@ -29,16 +29,17 @@ CLI::Option* add_ranks(CLI::App& command, Request& request, const char* help) {
       ->each([&request](const std::string& /*value*/) { request.ranks_given = true; });
 }
 
-void add_shape(CLI::App& command, Request& request, const char* what) {
-  command.add_option("operator", request.op, what)->required();
+void add_shape(CLI::App& command, Request& request) {
+  command.add_option("operator", request.op, "The operator's name, or a shape list")->required();
   command.add_option("keys", request.keys, "The shape, as KEY=VALUE");
+  command.add_option("--from", request.from, "The shape list or bundle that defines your operator");
   add_ranks(command, request, "Ranks, as threads that share one device");
   command.footer(operator_help());
   add_common(command, request);
 }
 
 void add_problem(CLI::App& command, Request& request) {
-  add_shape(command, request, "The operator's name");
+  add_shape(command, request);
   command.add_option("--plan", request.plan, "The candidate plan to use");
 }
 
@@ -87,8 +88,7 @@ int dispatch(int argc, char** argv) {
   explain_command.add_flag("--build", request.build, "Compile the first plan's cubins into the cache");
 
   add_problem(add_command("bench", "Time each candidate plan for a shape", bench), request);
-  add_shape(add_command("tune", "Time the candidates, and store the winner for this model of GPU", tune), request,
-            "The operator's name, or a shape list");
+  add_shape(add_command("tune", "Time the candidates, and store the winner for this model of GPU", tune), request);
 
   CLI::App& precompile_command = add_command("precompile", "Build a bundle from shape lists; needs no GPU", precompile);
   precompile_command.add_option("lists", request.lists, "Shape lists or bundles; - is standard input")->required();

@@ -8,6 +8,12 @@ namespace {
 
 constexpr std::int64_t kAlignment = 256;
 
+// As views are named.
+std::string in_lower_case(std::string name) {
+  for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return name;
+}
+
 // Where an array's elements lie, in bytes from the aligned address that its view starts from.
 struct Placement {
   const Array* array;
@@ -49,7 +55,7 @@ Operands::Operands(Engine& engine, const Shape& shape, const Arrays& inputs, Arr
   for (const Arrays* arrays : {&inputs, &std::as_const(outputs_)}) {
     for (const auto& [name, array] : *arrays) {
       if (arrays == &outputs_ && inputs.contains(name)) continue;  // it is updated in place
-      const View view = views[name];
+      const View view = views[in_lower_case(name)];
       const Placement placement{.array = &array,
                                 .strides = view.strides.value_or(contiguous_strides(array.sizes())),
                                 .offset = view.offset + (view.base.empty() ? 0 : views[view.base].offset)};

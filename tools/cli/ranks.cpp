@@ -4,11 +4,14 @@
 
 namespace shapejit::cli {
 
-Ranks::Ranks(Engine& engine, int count, const Shape& shape) {
-  if (count > 1) groups_ = Group::threads(engine, count, group_options_of(shape));
+Ranks::Ranks(Engine& engine, int count, const Shape& shape)
+    : Ranks(engine, count, count > 1 ? std::optional(group_options_of(shape)) : std::nullopt) {}
+
+Ranks::Ranks(Engine& engine, int count, const std::optional<GroupOptions>& options) {
+  if (options) groups_ = Group::threads(engine, count, *options);
   for (int rank = 0; rank < count; ++rank) {
     ranks_.push_back({.index = rank,
-                      .group = count > 1 ? &groups_[static_cast<std::size_t>(rank)] : nullptr,
+                      .group = options ? &groups_[static_cast<std::size_t>(rank)] : nullptr,
                       .stream = OwnedStream(engine)});
   }
 }

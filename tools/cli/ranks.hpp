@@ -17,6 +17,9 @@ class Ranks {
  public:
   Ranks(Engine& engine, int count, const Shape& shape);
 
+  // Without `options` there is one rank, and no group.
+  Ranks(Engine& engine, int count, const std::optional<GroupOptions>& options);
+
   // Runs `body` for all ranks at once, waits for them, and throws the first failure that is a rank's own.
   void together(const std::function<void(Rank&)>& body);
 

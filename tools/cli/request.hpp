@@ -10,6 +10,17 @@ Shape pairs_of(const std::vector<std::string>& words);
 
 Options options_of(const Request& request);
 
+// A built-in one, or one that --from or a bundle defines.
+AnyOperator operator_of(const Request& request);
+
+ListedShape problem_of(const Request& request);
+
+// None if the request names an operator.
+std::optional<ShapeList> list_of(const Request& request);
+
+// Runs `command` for the request, or for each shape of the list that it names. Returns the worst status.
+int for_each_shape(const Request& request, int (*command)(const Request&));
+
 // For an option that would have no effect. `reason` says why, and what to do.
 [[noreturn]] void refuse_option(const std::string& option, const std::string& reason);
 

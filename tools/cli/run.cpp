@@ -1,9 +1,9 @@
 // shapejit run: one call, checked against the host reference.
 #include <algorithm>
+#include <future>
 
+#include "checker.hpp"
 #include "npy.hpp"
-#include "operands.hpp"
-#include "ranks.hpp"
 #include "report.hpp"
 #include "request.hpp"
 
@@ -43,11 +43,10 @@ Json report_as_json(const Engine& engine, const std::vector<Verdict>& verdicts) 
   return report;
 }
 
-}  // namespace
-
-int run(const Request& request) {
-  const Operator& op = find_operator(request.op);
-  Shape shape = pairs_of(request.keys);
+int run_shape(const Request& request) {
+  ListedShape problem = problem_of(request);
+  const AnyOperator op = problem.find();
+  Shape& shape = problem.shape;
   Arrays inputs;
   for (const auto& [name, path] : pairs_of(request.inputs)) inputs.emplace(name, read_npy(path));
   const std::size_t given = inputs.size();
@@ -66,33 +65,35 @@ int run(const Request& request) {
   Engine engine(options_of(request));
   const DeviceInfo device = engine.device_info();
   plans_of(request, shape, device.arch);  // refuses a shape or a plan before anything is allocated
-  Ranks ranks(engine, request.ranks, shape);
-  std::vector<Verdict> verdicts(ranks.all().size());
-  Arrays first_outputs;
-  ranks.together([&](Rank& rank) {
-    Operands operands(engine, shape, op.shard(shape, inputs, rank.index, request.ranks),
-                      op.outputs(shape, rank.index, request.ranks), rank.stream);
-    op.call(engine, shape, operands.tensors(), rank.group, rank.stream);
-    engine.check(rank.stream);
-    const Arrays& outputs = operands.download(rank.stream);
-    verdicts[static_cast<std::size_t>(rank.index)] = op.verify(shape, inputs, outputs, rank.index, request.ranks);
-    if (rank.index == 0) first_outputs = outputs;
-  });
+  const std::vector<Arrays> outputs = run_once(engine, problem, inputs);
+  const Checker checker(options_of(request), problem, inputs);
+  std::vector<std::future<Verdict>> checks;
+  checks.reserve(outputs.size());
+  for (const Arrays& own : outputs)
+    checks.push_back(std::async(&Checker::verdict_on, &checker, std::cref(own), static_cast<int>(checks.size())));
+  std::vector<Verdict> verdicts;
+  std::ranges::transform(checks, std::back_inserter(verdicts), [](auto& check) { return check.get(); });
 
   const std::string plan = engine.plans().at(0).plan;
   engine.wait_for_compiles();
   const bool ok = std::ranges::all_of(verdicts, &Verdict::ok);
   if (request.json) {
-    Json report{{"op", op.name},         {"shape", shape}, {"ranks", request.ranks},
+    Json report{{"op", op.name()},       {"shape", shape}, {"ranks", request.ranks},
                 {"device", device.name}, {"plan", plan},   {"ok", ok}};
+    if (!op.has_reference()) report["held_to"] = "default plan";
     report.update(report_as_json(engine, verdicts));
     print_json(report);
   } else {
     report_as_text(title_of(request, shape, where_of(device)), plan, engine, verdicts);
+    if (!op.has_reference()) say(kNoReference);
   }
   if (!ok) return kFailed;
-  for (const auto& [name, path] : files) write_npy(path, first_outputs.at(name));
+  for (const auto& [name, path] : files) write_npy(path, outputs[0].at(name));
   return 0;
 }
+
+}  // namespace
+
+int run(const Request& request) { return for_each_shape(request, run_shape); }
 
 }  // namespace shapejit::cli

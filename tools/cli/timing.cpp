@@ -26,16 +26,16 @@ double median_microseconds(Rank& rank, const Effort& effort, const Graph& graph)
   return times[times.size() / 2];
 }
 
-}  // namespace
-
-Timing time_plan(Options options, const ListedShape& problem, const Arrays& inputs, const std::string& plan) {
-  const Operator& op = find_operator(problem.op);
+Timing timed(Options options, const Checker& checker, const std::string& plan) {
+  const ListedShape& problem = checker.problem;
+  const Arrays& inputs = checker.inputs;
+  const AnyOperator op = problem.find();
   const Shape& shape = problem.shape;
   options.plan = plan;
   options.jit = Jit::blocking;  // a stand-in must not be timed under this plan's name
   Engine engine(options);
   const bool emulated = engine.options().device == Backend::emulator;
-  Ranks ranks(engine, problem.ranks, shape);
+  Ranks ranks(engine, problem.ranks, op.group_options(shape, problem.ranks));
   std::vector<std::vector<Operands>> copies(ranks.all().size());
   std::vector<Timing> timings(ranks.all().size());
 
@@ -60,11 +60,11 @@ Timing time_plan(Options options, const ListedShape& problem, const Arrays& inpu
   });
   const auto verify = [&](Rank& rank) {
     const auto index = static_cast<std::size_t>(rank.index);
-    timings[index].ok =
-        op.verify(shape, inputs, copies[index][0].download(rank.stream), rank.index, problem.ranks).ok();
+    timings[index].ok = checker.verdict_on(copies[index][0].download(rank.stream), rank.index).ok();
   };
   // An output that overwrites an input is right only once.
   const bool in_place =
+      std::ranges::count(op.signature().arguments, Argument::Role::updated, &Argument::role) > 0 ||
       std::ranges::any_of(views_of(shape), [](const auto& view) { return !view.second.base.empty(); });
   if (in_place) ranks.together(verify);
   const Effort effort = emulated ? Effort{.calls = 2, .rounds = 1}
@@ -85,6 +85,18 @@ Timing time_plan(Options options, const ListedShape& problem, const Arrays& inpu
   Timing slowest = *std::ranges::max_element(timings, {}, &Timing::microseconds);
   slowest.ok = std::ranges::all_of(timings, &Timing::ok);
   return slowest;
+}
+
+}  // namespace
+
+Timing time_plan(const Options& options, const Checker& checker, const std::string& plan) {
+  try {
+    return timed(options, checker, plan);
+  } catch (const Error& error) {
+    const bool is_its_own = error.kind() == ErrorKind::compile || error.kind() == ErrorKind::argument;
+    if (!checker.problem.defined || !is_its_own) throw;
+    return {.ok = false, .obstacle = error.what()};
+  }
 }
 
 }  // namespace shapejit::cli

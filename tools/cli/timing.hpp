@@ -1,7 +1,7 @@
 // The device time of one candidate plan, as the median replay of a graph that rotates over copies of the operands.
 #pragma once
 
-#include "shapejit/shapejit.hpp"
+#include "checker.hpp"
 
 namespace shapejit::cli {
 
@@ -10,9 +10,10 @@ struct Timing {
   double microseconds = 0;
   std::size_t bytes = 0;
   bool ok = true;
+  std::string obstacle{};  // why a user's candidate cannot be compiled or launched
 };
 
-// The slowest rank's figures. It is `ok` if every rank's result matches the host reference.
-Timing time_plan(Options options, const ListedShape& problem, const Arrays& inputs, const std::string& plan);
+// The slowest rank's figures. It is `ok` if every rank's result is right.
+Timing time_plan(const Options& options, const Checker& checker, const std::string& plan);
 
 }  // namespace shapejit::cli

@@ -96,7 +96,7 @@ class _Recorded(torch.autograd.Function):
 @functools.cache
 def _function_of(name: str) -> Any:
     """Named as "GatherLinear", since profiles and errors of autograd show that."""
-    return type(name.title().replace("_", ""), (_Recorded,), {})
+    return type(name.title().replace("_", "").replace(".", ""), (_Recorded,), {})
 
 
 def record(op: Operator, values: Values, group: _native.Group | None) -> Any:

@@ -1,5 +1,6 @@
 """Importing this registers every operator as `torch.ops.shapejit.*`, from its declaration. `shapejit.ops` says how."""
 
+import keyword
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch._library.effects import EffectType
 
 from shapejit._errors import ArgumentError, Error
-from shapejit._operator import OPERATORS, Operator, Values
+from shapejit._operator import LISTENERS, OPERATORS, Operator, Values
 from shapejit._signature import Argument
 from shapejit._torch.autograd import gradients_of, remember
 from shapejit._torch.fakes import fake_outputs
@@ -17,6 +18,7 @@ from shapejit._torch.group_names import named_group, size_in_name
 
 _Function = Callable[..., Any]
 _TYPES = {"tensor": "Tensor", "integer": "int", "real": "float", "flag": "bool", "word": "str", "integers": "SymInt[]"}
+_TYPES["count"] = "SymInt"
 
 _library = torch.library.Library("shapejit", "DEF")
 
@@ -37,7 +39,8 @@ def _schema(name: str, parameters: Sequence[str], results: int) -> str:
 
 
 def _parameter(argument: Argument, alias: str = "") -> str:
-    return f"{_TYPES[argument.kind]}{alias}{'?' if argument.optional else ''} {argument.name}"
+    name = argument.name + "_" * (keyword.iskeyword(argument.name) or argument.name in ("self", "group"))
+    return f"{_TYPES[argument.kind]}{alias}{'?' if argument.optional else ''} {name}"
 
 
 def _run(op: Operator, values: Values, group: Any, out: Tensor | None) -> list[Tensor]:
@@ -78,21 +81,29 @@ def _define_pure(op: Operator, name: str, parameters: list[str], read: _Function
         return gradients_of(op, ctx, incoming, ctx.needs_input_grad)
 
     _define(_schema(name, parameters, len(op.outputs) + len(op.updated)), kernel, fake, **kind)
-    torch.library.register_autograd(f"shapejit::{name}", backward, setup_context=set_up, lib=_library)
+    if op.outputs or op.updated:
+        torch.library.register_autograd(f"shapejit::{name}", backward, setup_context=set_up, lib=_library)
 
 
 def _define_into(op: Operator) -> None:
+    """An operator that has no outputs takes no `out` either."""
+    count = len(op.inputs)
+
+    def out_in(given: Values) -> Any:
+        return given[count] if op.outputs else None
+
     def refuse_gradients(keys: torch.DispatchKeySet, *given: Any) -> Any:
-        must_record(op, given[:-1], given[-1])
-        mark_written(op, given[:-1], given[-1])
+        must_record(op, given[:count], out_in(given))
+        mark_written(op, given[:count], out_in(given))
         with torch._C._AutoDispatchBelowAutograd():
             return overload.redispatch(keys & torch._C._after_autograd_keyset, *given)
 
     parameters = [_parameter(each, f"(b{at}!)" if at in op.updated else "") for at, each in enumerate(op.inputs)]
+    parameters += [_parameter(each._replace(optional=False), "(a!)") for each in op.outputs[:1]]
     name = _define(
-        _schema(f"{op.name}_into", [*parameters, "Tensor(a!) out"], len(op.outputs) - 1),
-        lambda *given: _packed(_run(op, given[:-1], None, given[-1])[1:]),
-        lambda *given: _packed(fake_outputs(op, given[:-1], None)[1:]),
+        _schema(f"{op.torch_name}_into", parameters, len(op.outputs[1:])),
+        lambda *given: _packed(_run(op, given[:count], None, out_in(given))[1:]),
+        lambda *given: _packed(fake_outputs(op, given[:count], None)[1:]),
     )
     overload = getattr(torch.ops.shapejit, name).default
     _library.impl(name, refuse_gradients, "Autograd", with_keyset=True)
@@ -103,14 +114,16 @@ def register(op: Operator) -> None:
     waits = op.waits_if
     # A CUDA graph would skip the wait, and keep the values that host tables had when it was captured. An op that may
     # wait is not ordered, because inductor misses the tags of one that has an effect.
-    _define_pure(op, op.name, parameters, lambda given: (given, None), capturable=waits is None)
+    _define_pure(op, op.torch_name, parameters, lambda given: (given, None), capturable=waits is None)
     if waits is not None:
         others = parameters[:waits] + parameters[waits + 1 :]
-        _define_pure(op, f"{op.name}_capturable", others, lambda given: ((*given[:waits], False, *given[waits:]), None))
+        _define_pure(
+            op, f"{op.torch_name}_capturable", others, lambda given: ((*given[:waits], False, *given[waits:]), None)
+        )
     if op.collective:
         across = [*parameters, "str group"]
-        _define_pure(op, f"{op.name}_across", across, lambda given: (given[:-1], given[-1]), ordered=True)
-    if op.takes_out:
+        _define_pure(op, f"{op.torch_name}_across", across, lambda given: (given[:-1], given[-1]), ordered=True)
+    if op.takes_out or not op.outputs:
         _define_into(op)
 
 
@@ -124,8 +137,9 @@ def _no_backward(_gradient: Tensor, _size: list[int], _dtype: torch.dtype, messa
     raise Error(message)
 
 
-for _op in OPERATORS:
+for _op in list(OPERATORS.values()):
     register(_op)
+LISTENERS.append(register)
 
 # Errors that tracing finds are raised when the graph runs: in their place among the collectives, and as themselves.
 _define("_refuse(Tensor like, str message, str? group) -> ()", _refuse, lambda *_: None, ordered=True)

@@ -30,6 +30,8 @@ def fake_outputs(op: Operator, values: Values, ranks: int | None) -> list[Tensor
         sizes = [_value(size, values, ranks) for size in output.sizes] if is_made(op, output, values) else [0]
         if output.has_rest and isinstance(values[op.rest_of], Tensor):
             sizes += values[op.rest_of].shape[len(op.inputs[op.rest_of].sizes) :]
+        if output.leading_of is not None and isinstance(values[output.leading_of], Tensor):
+            sizes[:1] = _leading(values[output.leading_of], len(op.inputs[output.leading_of].sizes) - 1)
         model = None if output.dtype_of is None else values[output.dtype_of]
         dtype = model.dtype if isinstance(model, Tensor) else getattr(torch, output.dtypes[0])
         made.append(values[0].new_empty([0 if guard_or_false(size < 0) else size for size in sizes], dtype=dtype))
@@ -50,10 +52,19 @@ def _value(formula: Formula, values: Values, ranks: int | None) -> Any:
     return _combined(kind, a, _value(terms[1], values, ranks))
 
 
+def _leading(tensor: Tensor, last: int) -> list[Any]:
+    return list(tensor.shape[: max(tensor.ndim - last, 0)])
+
+
 def _of_argument(formula: Formula, given: Any) -> Any:
     kind, _, axis, _ = formula
     if kind == "size":
         return given.shape[axis] if isinstance(given, Tensor) and -given.ndim <= axis < given.ndim else 0
+    if kind == "leading":
+        product = 1
+        for size in _leading(given, axis) if isinstance(given, Tensor) else [0]:
+            product = product * size
+        return product
     if kind == "sum":
         return sum(given) if isinstance(given, (list, tuple)) else 0
     return given if isinstance(given, (int, torch.SymInt)) else int(given is not None)

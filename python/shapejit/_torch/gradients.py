@@ -22,13 +22,23 @@ def must_record(op: Operator, values: Values, out: Any) -> bool:
         return False
     watched = (*[values[index] for index in op.differentiable], out)
     if has_tangent(watched):
-        raise ArgumentError(f"{op.name} has no forward-mode derivative, but an argument is a dual tensor; pass its primal")
+        raise ArgumentError(
+            f"{op.name} has no forward-mode derivative, but an argument is a dual tensor; pass its primal"
+        )
     if not (is_grad_enabled() and any(isinstance(each, Tensor) and each.requires_grad for each in watched)):
         return False
     if has_transformed(watched):
         return False  # the call refuses that tensor by name, where an autograd.Function would fail obscurely
     if is_jit_tracing():
-        _native.refuse_jit_trace(op.name)  # the call itself could not tell, since an autograd.Function pauses the tracer
+        _native.refuse_jit_trace(
+            op.name
+        )  # the call itself could not tell, since an autograd.Function pauses the tracer
+    for index in op.updated if op.is_users else ():
+        if values[index] is not None:
+            raise ArgumentError(
+                f"{op.name}: it updates {op.names[index]}, which cannot carry the gradient that an argument requires; "
+                "call it under torch.no_grad(), or detach its inputs"
+            )
     if out is not None:
         raise ArgumentError(f"{op.name}: out= cannot carry gradients; leave it out, or use torch.no_grad()")
     if not isinstance(values[0], Tensor):

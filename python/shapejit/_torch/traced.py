@@ -1,4 +1,4 @@
-"""A call as a tracer sees it: it chooses a custom op, and gives it the types of its schema. torch.compile traces this."""
+"""A call as a tracer sees it: it chooses a custom op, and gives it its schema's types. torch.compile traces this."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ ops = torch.ops.shapejit
 def call(op: Operator, given: Values, group: Any, out: Any) -> Any:
     name = None
     # What has been read so far, for the sizes of the results of a call that is refused.
-    read = [each if argument.kind == "flag" or isinstance(each, Tensor) else None for argument, each in zip(op.inputs, given)]  # noqa: B905
+    read = [
+        each if argument.kind == "flag" or isinstance(each, Tensor) else None
+        for argument, each in zip(op.inputs, given)  # noqa: B905
+    ]
     try:
         name = traced_name(group)
         for index, argument in enumerate(op.inputs):
@@ -48,13 +51,17 @@ def _dispatched(op: Operator, values: Values, group: str | None, out: Tensor | N
     if group is None and out is None and updates and op.takes_out and not recorded:
         out = fake_outputs(op, values, None)[0]  # so that the updates need no copies
     if group is None and out is not None:
-        return [out, *_listed(getattr(ops, op.name + "_into")(*values, out))]
+        return [out, *_listed(getattr(ops, op.torch_name + "_into")(*values, out))]
+    if group is None and not op.outputs:
+        return _listed(getattr(ops, op.torch_name + "_into")(*values))
     if group is not None:
-        results = _listed(getattr(ops, op.name + "_across")(*values, group))
+        results = _listed(getattr(ops, op.torch_name + "_across")(*values, group))
     elif op.waits_if is not None and not values[op.waits_if] and not _reads_host(op, values):
-        results = _listed(getattr(ops, op.name + "_capturable")(*values[: op.waits_if], *values[op.waits_if + 1 :]))
+        results = _listed(
+            getattr(ops, op.torch_name + "_capturable")(*values[: op.waits_if], *values[op.waits_if + 1 :])
+        )
     else:
-        results = _listed(getattr(ops, op.name)(*values))
+        results = _listed(getattr(ops, op.torch_name)(*values))
     # PyTorch cannot order or differentiate an op that writes to an argument, so these results are copied.
     for at, index in enumerate(op.updated):
         if values[index] is not None:

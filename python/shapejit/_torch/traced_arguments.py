@@ -26,6 +26,10 @@ def for_schema(op: str, argument: Argument, given: Any) -> Any:
         raise ArgumentError(f"{op}: {name} is {given!r}, but must be a preset's name")
     if kind == "flag":
         return bool(given)
+    if kind == "count":
+        return (
+            given if isinstance(given, (int, torch.SymInt)) and not isinstance(given, bool) else whole(op, name, given)
+        )
     return whole(op, name, given) if kind == "integer" else real(op, name, given) if kind == "real" else given
 
 

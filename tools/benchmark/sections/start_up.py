@@ -22,6 +22,7 @@ from benchmark.sections import Job, Request
 from benchmark.timing import host_time
 
 LENGTHS = range(4000, 4006)
+MOST_OF_A_BUILT_IN = 1.1  # what a user's operator may cost the host
 
 
 @cache
@@ -57,6 +58,14 @@ def first_calls(name: str, folder: Path) -> Row:
     return {"version": jit.version, "ms": figures, "warm_us": host_time(launch)}
 
 
+def allocating_calls(name: str, folder: Path) -> dict[str, float]:
+    """The host's microseconds for each. They take turns, so that a drift of its clock speed favours none."""
+    jit, length = opened(name, folder), LENGTHS[-1]
+    calls = jit.allocating(jit.upload(np.ones(length, np.float32)), length, -(-length // BLOCK))
+    rounds = [{key: host_time(call) for key, call in calls.items()} for _ in range(3)]
+    return {key: statistics.median(each[key] for each in rounds) for key in calls}
+
+
 def prepare(request: Request) -> dict[str, Job]:
     new_process = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
     jobs: dict[str, Job] = {}
@@ -79,7 +88,12 @@ def measure(name: str, folder: Path, processes: list[ProcessPoolExecutor]) -> Ro
         cold = compiling.submit(first_calls, name, folder).result()
         files = set((folder / "kernels").rglob("*"))
         disk = reading.submit(first_calls, name, folder).result()
+        was_read = bool(files) and files == set((folder / "kernels").rglob("*"))
+        calls = reading.submit(allocating_calls, name, folder).result()
     row = {"version": cold["version"], "compile_ms": cold["ms"], "disk_ms": disk["ms"], "warm_us": disk["warm_us"]}
-    if not files or files != set((folder / "kernels").rglob("*")):
+    row["allocating_us"] = calls
+    if "operator" in calls and calls["operator"] > MOST_OF_A_BUILT_IN * calls["built_in"]:
+        row["missed"] = f"a user's operator costs over {MOST_OF_A_BUILT_IN} times a built-in one's host time"
+    if not was_read:
         row["failure"] = "the second process did not find its kernels in the cache folder"
     return row
