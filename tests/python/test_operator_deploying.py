@@ -11,6 +11,7 @@ import pytest
 from own_operators import SCALE
 
 HERE = Path(__file__).parent
+HOST_CODE = "\nvoid launch(T* x) { scale<<<1, 1>>>(x, x, 1, x); }"
 DEFINITION = {
     "operator": "my.scale",
     "template": "scale",
@@ -94,7 +95,7 @@ def test_a_kernel_that_writes_nothing_does_not_pass(tool, listed):
 
 
 def test_the_generic_variant_compiles_for_a_gpu_and_serves_other_sizes(tool, listed, arch, monkeypatch):
-    path = listed({"n": 3, "H": 70}, source=SCALE.replace("void", "void __launch_bounds__(BLOCK)"))
+    path = listed({"n": 3, "H": 70}, source=SCALE.replace("void", "void __launch_bounds__(BLOCK)") + HOST_CODE)
     assert tool("precompile", path, "-o", "for_gpu", "--arch", "90", "--json")["kernels"] == 2
     tool("precompile", path, "-o", "bundle", *arch)
     monkeypatch.setenv("SHAPEJIT_BUNDLE", "bundle")

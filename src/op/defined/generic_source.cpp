@@ -19,8 +19,10 @@ constexpr const char* kAsFunctions = R"(#ifndef SHAPEJIT_EMULATOR
 // Any block must be able to launch.
 constexpr const char* kAsKernel = R"(
 #ifndef SHAPEJIT_EMULATOR
-__attribute__((global)) __attribute__((launch_bounds(1024)))
+#undef __global__
+#define __global__ __attribute__((global)) __attribute__((launch_bounds(1024)))
 #endif
+__global__
 )";
 
 bool has_conditionals(const std::string& source) {
