@@ -63,7 +63,7 @@ def test_the_example_goes_from_python_to_a_bundle_to_cpp(tool, build, arch, tmp_
     winner, verdict = subprocess.check_output(example, env=traced, text=True, timeout=300).splitlines()
     assert verdict == "matches PyTorch"
     assert tool("precompile", "shapes.jsonl", "-o", "bundle", *arch, "--json")["shapes"] == 2
-    bare = os.environ | {"SHAPEJIT_CACHE_DIR": str(tmp_path / "empty"), "SHAPEJIT_LOG": "info"}
+    bare = os.environ | {"SHAPEJIT_CACHE_DIR": str(tmp_path / "empty"), "SHAPEJIT_LOG": "info", "LD_DEBUG": "files"}
     done = subprocess.run(
         [build / "examples/example_from_bundle", tmp_path / "bundle"],
         env=bare,
@@ -72,6 +72,8 @@ def test_the_example_goes_from_python_to_a_bundle_to_cpp(tool, build, arch, tmp_
         timeout=60,
     )
     assert done.stdout == "the last value is -2, after 0 compiles\n"
+    assert "libshapejit" in done.stderr
+    assert "libnvrtc" not in done.stderr
     assert f"H=1024-{winner.split()[-1]} for" in done.stderr
 
 

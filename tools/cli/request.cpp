@@ -71,7 +71,7 @@ std::optional<ShapeList> list_of(const Request& request) {
                   R"(a list's lines give their own; write "ranks": )" + std::to_string(request.ranks) + " in them");
   if (!request.keys.empty())
     refuse_option(request.keys[0], "a list's lines give their own keys; write it in them, or name an operator");
-  const ShapeList list = ShapeList::read(request.op);
+  ShapeList list = ShapeList::read(request.op);
   if (list.size() == 0) throw Error(ErrorKind::argument, request.op + " lists no shapes");
   const auto is_operator = [](const ListedShape& listed) { return listed.op != "group"; };
   if (list.size() == list.shapes().size() || std::ranges::any_of(list.shapes(), is_operator)) return list;
