@@ -40,6 +40,7 @@ struct Mixer {
   State after;   // where the state after the whole sequence goes
 
   float* summaries;  // [row][segment][mode][channel]: the modes after a segment, had they been zero before it
+  u64* chains;       // [row][block of channels][word], for blocks that take a row's tiles in turn
   float* poison;     // 0, or NaN if the group has failed; null without one
 };
 
@@ -69,6 +70,9 @@ SHAPEJIT_BOTH_SIDES int bytes_of_rows(int rows, int row_bytes, int skew = 0) {
 
 // Groups that start anywhere take another chunk of 16 bytes.
 SHAPEJIT_BOTH_SIDES int product_columns(bool paired) { return 3 * kProductChannels + (paired ? 0 : 8); }
+
+// One for each mode and channel of a block, and a line for the tickets.
+SHAPEJIT_BOTH_SIDES int chain_words(int modes, int channels) { return (modes + 3) / 4 * 4 * channels + 16; }
 
 // The place in the whole sequence of a rank's chunk.
 SHAPEJIT_BOTH_SIDES int place_of(int rank, int chunk, int ranks) { return chunk == 0 ? rank : 2 * ranks - 1 - rank; }

@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(kMessageThreads)
 #pragma unroll 1
     for (u32 i = part * kMessageThreads + threadIdx.x; i < count; i += exchange.parts() * kMessageThreads) {
       const Cell cell(first + i, columns, sent);
-      reinterpret_cast<float*>(slot)[i] = value_to_send(Row(mixer, chunk * mixer.batch + cell.batch_row), split, cell);
+      reinterpret_cast<float*>(slot)[i] = value_to_send(Row(mixer, cell.batch_row, chunk), split, cell);
     }
   });
   if (exchange.only_sends()) return;

@@ -13,11 +13,11 @@ namespace shapejit {
 inline constexpr int kGate = 0, kKey = 1, kValue = 2;
 
 struct Row {
+  __device__ __forceinline__ Row(const Mixer& of, u32 in_batch, u32 chunk)
+      : mixer(of), index(chunk * of.batch + in_batch), batch_row(in_batch), origin(i64{chunk} * of.length) {}
+
   __device__ __forceinline__ Row(const Mixer& of, u32 row)
-      : mixer(of),
-        index(row),
-        batch_row(row < of.batch ? row : row - of.batch),
-        origin(row < of.batch ? 0 : of.length) {}
+      : Row(of, row < of.batch ? row : row - of.batch, row >= of.batch) {}
 
   __device__ __forceinline__ int width() const { return kFeaturizerType == kAnyType ? mixer.width : kWidth; }
 

@@ -1,125 +1,20 @@
-// A modal filter, as a scan. A block takes 32 channels, a lane to each, and walks a segment in tiles, of which each
-// warp has kSteps samples. A first pass finds what a warp's samples add to the modes. Then a thread for each mode and
-// channel passes those along the warps, and a second pass makes the results. About as bound by f32 arithmetic, three
-// operations for each mode and sample, as by memory.
+// A modal filter, as a scan. A block takes 16 or 32 channels, a lane to each, and walks a segment in tiles, of which
+// each slice of lanes has kSteps samples. It finds what they add to the modes, and a thread for each mode and channel
+// passes that along the slices. A result is then the slice's own samples under the filter's first taps, plus the decay
+// of the modes before them. Bound by f32 arithmetic: three operations for each mode and sample.
 //
-// What crosses from tile to tile is held in f64, so that rounding never adds up over more than one tile.
+// Running the recurrence again would take no more operations, but half of them would read three new registers, which
+// takes two cycles. Here neighbouring operations share one.
 //
-// Constants: those of stage.cuh; kModes, at least the filter's; kScanWarps; kSteps; kSums, for the first pass alone,
-// which leaves each segment's summary; and kEnds, if the modes after the last sample are wanted.
-#include "shapejit/hyena_mixer/stage.cuh"
+// With too few channels to fill a GPU, several blocks share a row. If they are kChained they take its tiles in turn, by
+// ticket, so that a block waits only for one that is running. Otherwise each has a segment, and a launch with kSums has
+// first left each segment's summary.
+//
+// Constants: those of stage.cuh; kChannels; kModes, at least the filter's; kScanWarps; kSteps, a multiple of 4;
+// kChained; kSums; and kEnds, if the modes after the last sample are wanted.
+#include "shapejit/hyena_mixer/carry.cuh"
 
 using namespace shapejit;
-
-constexpr int kThreads = 32 * kScanWarps, kTile = kScanWarps * kSteps, kHalo = kWidth - 1;
-constexpr int kFours = (kModes + 3) / 4, kCells = kFours * kLaneChannels * 4;
-using Columns = LaneColumns<kHalo + kSteps>;
-
-// A value for each mode and channel, as [mode / 4][channel][mode % 4]. Each warp has one, after the block's stages.
-struct Table {
-  struct alignas(16) Four {
-    float mode[4];
-  };
-
-  __device__ __forceinline__ explicit Table(u32 warp)
-      : cells(reinterpret_cast<float*>(Columns::Whole(2 * kScanWarps).base) + warp * kCells) {}
-
-  __device__ __forceinline__ Four& four(int i) const {
-    return reinterpret_cast<Four*>(cells)[i * 32 + threadIdx.x % 32];
-  }
-
-  __device__ __forceinline__ void read(float (&modes)[4 * kFours]) const {
-#pragma unroll
-    for (int i = 0; i < kFours; ++i) memcpy(&modes[4 * i], &four(i), sizeof(Four));
-  }
-
-  __device__ __forceinline__ void write(const float (&modes)[4 * kFours]) const {
-#pragma unroll
-    for (int i = 0; i < kFours; ++i) four(i) = {{modes[4 * i], modes[4 * i + 1], modes[4 * i + 2], modes[4 * i + 3]}};
-  }
-
-  float* cells;
-};
-
-// The state of one cell of the tables.
-class Carry {
- public:
-  // It leaves its pole and its residue in the first two tables.
-  __device__ __forceinline__ void start(const Job& job, const Split& split, u32 cell) {
-    const Mixer& mixer = job.row.mixer;
-    cell_ = cell;
-    mode_ = cell / (4 * kLaneChannels) * 4 + cell % 4;
-    channel_ = job.across * kLaneChannels + cell / 4 % kLaneChannels;
-    exists_ = mode_ < mixer.taps && channel_ < mixer.channels;
-    const u32 filter = channel_ / mixer.group_dim;
-    log_pole_ = exists_ ? value_at<kF32>(mixer.filter, filter, mode_) : 0;
-    Table(1).cells[cell] = exists_ ? value_at<kF32>(mixer.residues, filter, mode_) : 0;
-    value_ = exists_ && !kSums ? value_at<kInnerType>(mixer.before.inner, job.row.index, channel_, mode_) : 0;
-    Table(0).cells[cell] = exists_ ? static_cast<float>(decay(log_pole_, 1)) : 0;
-    per_warp_ = static_cast<float>(decay(log_pole_, kSteps));
-    per_tile_ = decay(log_pole_, kTile);
-    if (kSums || !exists_ || job.segment == 0) return;
-    const double per_segment = decay(log_pole_, split.length);
-#pragma unroll 4
-    for (u32 segment = 0; segment < job.segment; ++segment)
-      value_ = value_ * per_segment + summary(job, split, segment);
-  }
-
-  // Replaces what each warp adds with the mode before that warp.
-  __device__ __forceinline__ void pass_along() {
-    float added = 0, carried = static_cast<float>(value_), own[kScanWarps];
-#pragma unroll
-    for (int warp = 0; warp < kScanWarps; ++warp) own[warp] = Table(warp).cells[cell_];
-#pragma unroll
-    for (int warp = 0; warp < kScanWarps; ++warp) {
-      if (!kSums) Table(warp).cells[cell_] = added + carried;
-      added = fmaf(added, per_warp_, own[warp]);
-      carried *= per_warp_;
-    }
-    value_ = value_ * per_tile_ + added;
-  }
-
-  // For the segment's last tile, which has so many samples, before pass_along.
-  __device__ __forceinline__ void finish(const Job& job, const Split& split, int samples) const {
-    if (!exists_ || !(kSums || job.segment + 1 == split.segments)) return;
-    const double whole = decay(log_pole_, kSteps), partial = decay(log_pole_, samples % kSteps);
-    double mode = value_;
-#pragma unroll 1
-    for (int warp = 0; warp * kSteps < samples; ++warp)
-      mode = mode * ((warp + 1) * kSteps <= samples ? whole : partial) + Table(warp).cells[cell_];
-    if (kSums) {
-      summary(job, split, job.segment) = static_cast<float>(mode);
-    } else {
-      store_at<kInnerType>(job.row.mixer.after.inner, job.row.batch_row, channel_, mode_, static_cast<float>(mode));
-    }
-  }
-
- private:
-  __device__ __forceinline__ float& summary(const Job& job, const Split& split, u32 segment) const {
-    const Mixer& mixer = job.row.mixer;
-    return mixer
-        .summaries[((u64{job.row.index} * split.segments + segment) * mixer.taps + mode_) * mixer.channels + channel_];
-  }
-
-  u32 cell_, channel_;
-  int mode_;
-  bool exists_;
-  float log_pole_, per_warp_;
-  double per_tile_, value_;
-};
-
-struct Carries {
-  template <class Work>
-  __device__ __forceinline__ void each(Work work) {
-#pragma unroll
-    for (u32 i = 0; i * kThreads < kCells; ++i) {
-      const u32 cell = i * kThreads + threadIdx.x;
-      if (kCells % kThreads == 0 || cell < kCells) work(all[i], cell);
-    }
-  }
-
-  Carry all[(kCells + kThreads - 1) / kThreads];
-};
 
 using Modes = float[4 * kFours];
 
@@ -135,80 +30,166 @@ __device__ __forceinline__ void sum_up(Modes& modes, const Modes& poles, const f
   }
 }
 
+__device__ __forceinline__ void make_first_taps(float skip) {
+  Modes log_poles, residues;
+  Table(0).read(log_poles);
+  Table(1).read(residues);
+#pragma unroll 1
+  for (int lag = threadIdx.x / kChannels; lag < kSteps; lag += kSlices) {
+    float tap = lag == 0 ? skip : 0;
+#pragma unroll
+    for (int n = 0; n < kModes; ++n) tap = fmaf(residues[n], lag == 0 ? 1 : expf(log_poles[n] * lag), tap);
+    first_taps().four(lag / 4).mode[lag % 4] = tap;
+  }
+}
+
+__device__ __forceinline__ void convolve(float (&sums)[kSteps], const float (&u)[kSteps]) {
+  float taps[kSteps];
+  first_taps().read(taps);
+#pragma unroll
+  for (int lag = 0; lag < kSteps; ++lag) {
+#pragma unroll
+    for (int i = lag; i < kSteps; ++i) sums[i] = lag == 0 ? taps[0] * u[i] : fmaf(taps[lag], u[i - lag], sums[i]);
+  }
+}
+
+// Adds share * pole^i to sum i, as a product of two short lists of powers.
+__device__ __forceinline__ void add_decay(float (&sums)[kSteps], float share, float pole) {
+  constexpr int kRun = kSteps / 4;
+  float powers[kRun + 1] = {1, pole};
+#pragma unroll
+  for (int i = 2; i <= kRun; ++i) powers[i] = powers[i / 2] * powers[i - i / 2];
+#pragma unroll
+  for (int first = 0; first < kSteps; first += kRun, share *= powers[kRun]) {
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) sums[first + i] = fmaf(share, powers[i], sums[first + i]);
+  }
+}
+
 __device__ __forceinline__ void start_feature(Feature& feature, int which, const Columns& columns, const Row& row,
                                               int time) {
   feature.start([&](int back) { return columns.z(kHalo + back, which); });
   if (is_given<kRecentType>(row.mixer.before.recent) && time == 0) feature.start_at(row, 0);
 }
 
+__device__ __forceinline__ void store(T* out, i64 stride, const float (&results)[kSteps], int count) {
+  if (count >= kSteps) {
+#pragma unroll
+    for (int i = 0; i < kSteps; ++i) out[i * stride] = T(results[i]);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kSteps; ++i) {
+      if (i < count) out[i * stride] = T(results[i]);
+    }
+  }
+}
+
+// A chained block asks for its next tile only once the modes have reached it, so that the blocks keep one order. If it
+// asked sooner it could get two tiles in a row, which stalls all the others, and goes on happening.
+class Ticket {
+ public:
+  __device__ __forceinline__ Ticket(const Job& job, const Split& split)
+      : counter_(kChained ? chain_of(job, split) + kCells : nullptr) {}
+
+  __device__ __forceinline__ void ask() {
+    if (kChained && threadIdx.x == 0) answer_ = static_cast<int>(atomicAdd(counter_, 1ULL));
+  }
+
+  // For the whole block. Without a chain it is `expected`.
+  __device__ __forceinline__ int answer(int expected) const {
+    if (!kChained) return expected;
+    int& told = reinterpret_cast<int*>(first_taps().cells)[kSteps * kChannels];
+    if (threadIdx.x == 0) told = answer_;
+    __syncthreads();
+    return told;
+  }
+
+ private:
+  u64* const counter_;
+  int answer_ = 0;
+};
+
+// Unrolled, its operations would be reordered until few share a register.
+__device__ __forceinline__ void add_decays(float (&sums)[kSteps], const Table& shares) {
+#pragma unroll 1
+  for (int i = 0; i < kFours; ++i) {
+    const Table::Four four_shares = shares.four(i), four_poles = all_poles().four(i);
+#pragma unroll
+    for (int n = 0; n < 4; ++n) add_decay(sums, four_shares.mode[n], four_poles.mode[n]);
+  }
+}
+
 // Two blocks of 8 warps fit a multiprocessor, unless the modes need more registers.
 __global__ void __launch_bounds__(kThreads, kModes <= 16 && kThreads <= 256 ? 2 : 1)
     scan(const __grid_constant__ Mixer mixer, const Split split, const u32 segments) {
-  const Job job(mixer, split, segments);
-  const u32 warp = threadIdx.x / 32, first_channel = job.across * kLaneChannels;
-  const u32 channel = least(first_channel + threadIdx.x % 32, mixer.channels - 1);
-  const bool is_own = channel == first_channel + threadIdx.x % 32;
+  const Job job(mixer, split, segments, kChained);
+  const u32 warp = threadIdx.x / 32, slice = threadIdx.x / kChannels, first_channel = job.across * kChannels;
+  const u32 channel = least(first_channel + threadIdx.x % kChannels, mixer.channels - 1);
+  const bool is_own = channel == first_channel + threadIdx.x % kChannels;
   const auto stage = [&](int turn) { return Columns::Whole(2 * warp + turn % 2); };
-  const auto time_of = [&](int turn) { return job.begin + turn * kTile + static_cast<int>(warp) * kSteps; };
-  const auto fetch = [&](int turn) { stage(turn).fetch(job.row, time_of(turn) - kHalo, job.end, 3 * first_channel); };
+  const auto time_in = [&](int tile) {
+    return job.begin + tile * kTile + static_cast<int>(warp) * (kTile / kScanWarps);
+  };
+  const auto fetch = [&](int turn, int tile) {
+    stage(turn).fetch(job.row, time_in(tile) - kHalo, job.end, 3 * first_channel);
+  };
   wait_for_predecessor();
   admit_successor();
 
-  fetch(0);
+  Ticket ticket(job, split);
+  ticket.ask();
+  int tile = ticket.answer(0);
+  const bool starts_row = job.begin == 0 && tile == 0;
+  fetch(0, tile);
   Features features(job.row, channel);
   const float skip = value_at<kSkipType>(mixer.skip, channel);
   Carries carries;
   carries.each([&](Carry& carry, u32 cell) { carry.start(job, split, cell); });
-  Modes poles, residues, modes;
   __syncthreads();
-  Table(0).read(poles);
-  Table(1).read(residues);
+  Modes poles;
+  all_poles().read(poles);
+  if (!kSums) make_first_taps(skip);
   __syncthreads();
 
 #pragma unroll 1
-  for (int turn = 0, left = job.end - job.begin; left > 0; ++turn, left -= kTile) {
-    const int time = time_of(turn), count = job.end - time;
-    fetch(turn + 1);
-    await_stages<1>();
-    const Columns columns(stage(turn), job.row, time - kHalo);
-    float u[kSteps];
+  for (int turn = 0; tile * kTile < job.end - job.begin; ++turn) {
+    const int start = time_in(tile), time = start + Columns::first_step();
+    const int count = job.end - time, expected = tile + (kChained ? segments : 1);
+    await_stages<0>();
+    const Columns columns(stage(turn), job.row, start - kHalo);
+    float u[kSteps], sums[kSteps];
     start_feature(features.key, kKey, columns, job.row, time);
     start_feature(features.value, kValue, columns, job.row, time);
 #pragma unroll
     for (int i = 0; i < kSteps; ++i) u[i] = columns.next_u(features, kHalo + i);
-    kEnds&& count < kSteps ? sum_up(modes, poles, u, count) : sum_up(modes, poles, u, kSteps);
-    Table(warp).write(modes);
+    fetch(turn + 1, expected);  // only now, when the warps no longer all queue for shared memory
+    Modes modes;
+    (kEnds && count < kSteps) ? sum_up(modes, poles, u, count) : sum_up(modes, poles, u, kSteps);
+    Table(slice).write(modes);
+    if (!kSums) convolve(sums, u);
 
     __syncthreads();
-    carries.each([&](Carry& carry, u32 /*cell*/) {
-      if (kEnds && left <= kTile) carry.finish(job, split, left);
-      carry.pass_along();
-    });
+    carries.each([&](Carry& carry, u32 /*cell*/) { carry.pass_along(job, split, tile); });
+    ticket.ask();
     __syncthreads();
-    if (kSums || count <= 0) continue;
 
-    Table(warp).read(modes);
-    start_feature(features.gate, kGate, columns, job.row, time);
-    T* out = job.row.out_at(time, channel);
-    const int stored = is_own ? count : 0;
+    if (!kSums && start < job.end) {
+      add_decays(sums, Table(slice));
+      start_feature(features.gate, kGate, columns, job.row, time);
 #pragma unroll
-    for (int i = 0; i < kSteps; ++i) {
-      float sum = skip * u[i];
-#pragma unroll
-      for (int n = 0; n < kModes; ++n) {
-        modes[n] = fmaf(modes[n], poles[n], u[i]);
-        sum = fmaf(residues[n], modes[n], sum);
-      }
-      const T result(columns.next_gate(features, kHalo + i) * sum);
-      if (i < stored) out[i * out_stride(mixer)] = result;
+      for (int i = 0; i < kSteps; ++i) sums[i] *= columns.next_gate(features, kHalo + i);
+      store(job.row.out_at(time, channel), out_stride(mixer), sums, is_own ? count : 0);
     }
-    __syncwarp();
+    tile = ticket.answer(expected);
+    if (tile == expected) continue;
+    await_stages<0>();
+    fetch(turn + 1, tile);
   }
 
   // This warp alone has read the earlier rows.
-  if (kEnds && !kSums && job.segment == 0 && warp == 0) {
+  if (kEnds && !kSums && starts_row && warp == 0) {
     features.start_at(job.row, mixer.length);
     __syncwarp();
-    if (is_own) features.leave_state(job.row);
+    if (is_own && slice == 0) features.leave_state(job.row);
   }
 }

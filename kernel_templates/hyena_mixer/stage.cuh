@@ -11,12 +11,13 @@
 namespace shapejit {
 
 struct Job {
-  __device__ __forceinline__ Job(const Mixer& mixer, const Split& split, u32 segments)
+  // `whole` gives each of the blocks of a row all of it, for them to divide.
+  __device__ __forceinline__ Job(const Mixer& mixer, const Split& split, u32 segments, bool whole = false)
       : row(mixer, blockIdx.x / split.across / segments),
         across(blockIdx.x % split.across),
         segment(blockIdx.x / split.across % segments),
-        begin(segment * split.length),
-        end(least(begin + split.length, mixer.length)) {}
+        begin(whole ? 0 : segment * split.length),
+        end(whole ? mixer.length : least(begin + split.length, mixer.length)) {}
 
   const Row row;
   const u32 across, segment;
@@ -40,29 +41,34 @@ struct Stage {
 
   // Starts to fetch from `time` and `column` on, as one group of copies. What is outside z or past `end` is zero.
   __device__ __forceinline__ void fetch(const Row& from, int time, int end, u32 column) const {
-    if (time + Unused < end) kAligned ? fetch_chunks(from, time, end, column) : fetch_elements(from, time, end, column);
+    if (kAligned && time >= 0 && time + Rows <= end && column + Columns <= 3 * from.mixer.channels) {
+      fetch_chunks<true>(from, time, end, column);
+    } else if (time + Unused < end) {
+      kAligned ? fetch_chunks<false>(from, time, end, column) : fetch_elements(from, time, end, column);
+    }
     close_copy_group();
   }
 
   char* base;
 
  private:
+  template <bool AllExist>
   __device__ __forceinline__ void fetch_chunks(const Row& from, int time, int end, u32 column) const {
-    constexpr int kChunks = kRowBytes / sizeof(Chunk);
-    constexpr int kAcross = kChunks % 4 == 0 ? 4 : kChunks % 2 == 0 ? 2 : 8, kDown = 32 / kAcross;
-    const int down = threadIdx.x % 32 / kAcross + Unused, across = threadIdx.x % kAcross * kChunkElements<T>;
-    const int columns = 3 * from.mixer.channels - column - across;
-    u64 source = from.z_address(time + down, column + across);
+    // Lanes take the chunks in their order, which repeats after kRound copies, kDown rows further on.
+    constexpr int kChunks = kRowBytes / sizeof(Chunk), kDown = 32 / (kChunks & -kChunks), kRound = kDown * kChunks / 32;
 #pragma unroll
-    for (int first = 0; first < Rows - Unused; first += kDown) {
-      const bool exists = static_cast<u32>(time + down + first) < static_cast<u32>(end);
+    for (int first = Unused; first < Rows; first += kDown) {
 #pragma unroll
-      for (int offset = 0; offset < Columns; offset += kAcross * kChunkElements<T>) {
-        if ((first + kDown <= Rows - Unused || first + down < Rows) &&
-            (kChunks % kAcross == 0 || offset + across < Columns))
-          copy_chunk_async(at(first + down, offset + across), source + offset * sizeof(T), exists && offset < columns);
+      for (int i = 0; i < kRound; ++i) {
+        const u32 chunk = 32 * i + threadIdx.x % 32;
+        const int down = chunk / kChunks, across = chunk % kChunks * kChunkElements<T>;
+        if (first + 32 * i / kChunks >= Rows || (first + (32 * i + 31) / kChunks >= Rows && first + down >= Rows))
+          continue;
+        const bool exists =
+            static_cast<u32>(time + first + down) < static_cast<u32>(end) && column + across < 3 * from.mixer.channels;
+        const u64 offset = (down * from.mixer.z.stride[1] + across) * sizeof(T);
+        copy_chunk_async(at(first + down, across), from.z_address(time + first, column) + offset, AllExist || exists);
       }
-      source += kDown * from.mixer.z.stride[1] * sizeof(T);
     }
   }
 
@@ -84,16 +90,22 @@ __device__ __forceinline__ void await_stages() {
   __syncwarp();
 }
 
-// A stage in which each lane has a channel, with the bits of its rows that are no padding.
-template <int Rows>
+// A stage in which each lane has `Steps` samples of a channel, after `Halo` earlier ones. With 16 channels, the warp's
+// second half takes the samples that follow the first half's.
+template <int Steps, int Halo = 0, int Channels = kLaneChannels>
 struct LaneColumns {
-  using Whole = Stage<Rows, 3 * kLaneChannels>;
+  using Whole = Stage<Halo + Steps * 32 / Channels, 3 * Channels>;
 
+  static __device__ __forceinline__ int first_step() { return threadIdx.x % 32 / Channels * Steps; }
+
+  // `time` is that of the stage's first row.
   __device__ __forceinline__ LaneColumns(const Whole& stage, const Row& row, int time)
-      : own(stage.at(0, threadIdx.x % 32 * 3)), kept(row.kept_from(time)) {}
+      : own(stage.at(first_step(), threadIdx.x % Channels * 3)), kept(row.kept_from(time)) {
+    if (const u32 later = Channels < 32 ? row.kept_from(time + Steps) : 0; first_step() > 0) kept = later;
+  }
 
   __device__ __forceinline__ float z(int row, int which) const {
-    return unless_padding(kept, row, float(own[row * 3 * kLaneChannels + which]));
+    return unless_padding(kept, row, float(own[row * 3 * Channels + which]));
   }
 
   __device__ __forceinline__ float next_u(Features& features, int row) const {
@@ -105,7 +117,7 @@ struct LaneColumns {
   }
 
   const T* own;
-  const u32 kept;
+  u32 kept;  // a bit for each of its rows that is no padding
 };
 
 }  // namespace shapejit

@@ -1,14 +1,36 @@
 // One token, with the state updated in place. kLanes lanes share a channel's taps or modes, and each repeats its
 // featurizer, so that all loads are under way at once. Bound by their latency.
 //
-// Constants: those of row.cuh; kModal; kLanes; and kEach, the taps or modes that a lane takes in one round.
+// Constants: those of row.cuh; kModal; kLanes; kEach, the taps or modes that a lane takes in one round; and kDense, if
+// all is contiguous within a batch row, with kChannels, kGroupDim, kTaps and kTapStride.
 #include "shapejit/hyena_mixer/row.cuh"
 
 using namespace shapejit;
 
-#ifdef SHAPEJIT_EMULATOR
-#define expm1f __builtin_expm1f
-#endif
+// With its sizes and strides known, most of the kernel's instructions fold away.
+__device__ __forceinline__ Mixer as_planned(Mixer mixer) {
+  const auto lay_out = [](Strided& array, int axis, int stride) {
+    array.stride[axis] = stride;
+    array.stride[axis + 1] = 1;
+  };
+  if (kDense) {
+    mixer.channels = kChannels;
+    mixer.group_dim = kGroupDim;
+    mixer.taps = kTaps;
+    mixer.z.stride[2] = mixer.out.stride[2] = mixer.skip.stride[0] = mixer.bias.stride[0] = 1;
+    lay_out(mixer.featurizer, 0, kWidth);
+    lay_out(mixer.filter, 0, kTaps);
+    lay_out(mixer.residues, 0, kTaps);
+    lay_out(mixer.before.recent, 1, kWidth - 1);
+    lay_out(mixer.before.inner, 1, kTaps - (kModal ? 0 : 1));
+    mixer.filter.stride[1] = kTapStride;
+    mixer.before.recent.element = element_in<kRecentType>(mixer.before.recent);
+  }
+  mixer.length = 1;
+  mixer.after = mixer.before;
+  mixer.poison = nullptr;
+  return mixer;
+}
 
 // A lane's share of one round. Past the end it has copies of the last.
 struct Share {
@@ -28,8 +50,10 @@ struct Share {
   float state[kEach] = {}, weight[kEach] = {}, log_pole[kEach] = {};
 };
 
-__global__ void __launch_bounds__(kStepThreads) step(const __grid_constant__ Mixer mixer, const u32 across) {
-  const Row row(mixer, blockIdx.x / across);
+__global__ void __launch_bounds__(kStepThreads) step(const __grid_constant__ Mixer given) {
+  const Mixer mixer = as_planned(given);
+  const u32 across = ceil_div<u32>(mixer.channels, kStepThreads / kLanes);
+  const Row row(mixer, blockIdx.x / across, 0);
   const u32 wanted = (blockIdx.x % across * kStepThreads + threadIdx.x) / kLanes,
             channel = least(wanted, mixer.channels - 1);
   const int lane = threadIdx.x % kLanes, depth = mixer.taps - (kModal ? 0 : 1);

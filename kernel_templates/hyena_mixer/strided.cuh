@@ -44,11 +44,7 @@ __device__ __forceinline__ void store_at(const Strided& array, i64 i, i64 j, i64
 
 // exp(log_pole * steps). In f32, a pole that barely decays would be wrong by a percent after a million steps.
 __device__ __forceinline__ double decay(float log_pole, i64 steps) {
-#ifdef SHAPEJIT_EMULATOR
-  return steps == 0 ? 1 : __builtin_exp(double{log_pole} * steps);
-#else
   return steps == 0 ? 1 : exp(double{log_pole} * steps);
-#endif
 }
 
 }  // namespace shapejit

@@ -19,11 +19,19 @@ class Builder {
     const int lanes = plan_.generic ? kGenericStepLanes : step_lanes(problem_);
     const auto each = static_cast<int>(
         plan_.generic ? 4 : std::clamp<std::int64_t>(ceil_div(problem_.taps - (problem_.modal ? 0 : 1), lanes), 1, 8));
+    const bool dense = !plan_.generic && problem_.dense_channels > 0;
     const FieldOf<Grid> grid = plan_.generic ? &LaunchArgs::generic_step : &LaunchArgs::step;
-    add({.spec = spec("step", {{"kModal", problem_.modal}, {"kLanes", lanes}, {"kEach", each}}),
+    add({.spec = spec("step", {{"kModal", problem_.modal},
+                               {"kLanes", lanes},
+                               {"kEach", each},
+                               {"kDense", dense},
+                               {"kChannels", dense ? problem_.dense_channels : 0},
+                               {"kGroupDim", dense ? problem_.dense_group_dim : 0},
+                               {"kTaps", dense ? int{problem_.taps} : 0},
+                               {"kTapStride", dense && problem_.flipped ? -1 : 1}}),
          .blocks = in_field(grid / &Grid::blocks),
          .threads = kStepThreads,
-         .arguments = {&LaunchArgs::mixer, grid / &Grid::split / &Split::across}});
+         .arguments = {&LaunchArgs::mixer}});
     return std::move(plan_);
   }
 
@@ -36,7 +44,9 @@ class Builder {
       plan_.scratch.push_back({field(&LaunchArgs::mixer) / &Mixer::poison, {.factor = sizeof(float)}});
       pass_on(Carried::rows, &LaunchArgs::recent);
     }
-    if (problem_.segmented) {
+    if (chained()) {
+      clear_chains();
+    } else if (problem_.segmented) {
       plan_.scratch.push_back({field(&LaunchArgs::mixer) / &Mixer::summaries, in_field(&LaunchArgs::summary_bytes)});
       scan(true);
     }
@@ -51,9 +61,10 @@ class Builder {
   }
 
  private:
+  [[nodiscard]] bool chained() const { return plan_.name == "chained"; }
   [[nodiscard]] int width() const { return plan_.generic ? kMostWidth : problem_.width; }
-  [[nodiscard]] int lane_stage_bytes(int rows) const {
-    return bytes_of_rows(rows, static_cast<int>(3 * kLaneChannels * size_of(problem_.dtype)));
+  [[nodiscard]] int lane_stage_bytes(int rows, int channels = kLaneChannels) const {
+    return bytes_of_rows(rows, static_cast<int>(3 * channels * size_of(problem_.dtype)));
   }
 
   void add(KernelStep step) {
@@ -112,19 +123,36 @@ class Builder {
   void scan(bool sums) {
     const int modes = plan_.generic ? kMostModes : problem_.taps;
     const int steps = plan_.generic || problem_.dtype == DType::f32 ? 12 : 24;
-    const auto each =
-        static_cast<int>(2 * lane_stage_bytes(width() - 1 + steps) + ceil_div(modes, 4) * 16 * kLaneChannels);
+    const int channels = plan_.generic ? kLaneChannels : scan_channels(problem_);
+    const auto each = static_cast<int>(2 * lane_stage_bytes(width() - 1 + steps * kLaneChannels / channels, channels) +
+                                       ceil_div(modes, 4) * 16 * kLaneChannels);
     int warps = problem_.crowded || modes > 16 ? 8 : 16;
-    while (warps * each > arch_.shared_bytes()) warps /= 2;
+    const auto of_filter = static_cast<int>((ceil_div(modes, 4) * 4 + steps) * channels * 4 + 16);
+    while (warps * each + of_filter > arch_.shared_bytes()) warps /= 2;
     const bool ends = sums || (problem_.ranks == 1 && (problem_.stateful || plan_.generic));
-    const auto grid = field(&LaunchArgs::scan);
-    add({.spec = staged_spec(
-             "scan", {{"kModes", modes}, {"kScanWarps", warps}, {"kSteps", steps}, {"kSums", sums}, {"kEnds", ends}}),
-         .blocks = in_field(sums ? field(&LaunchArgs::summing_blocks) : grid / &Grid::blocks),
+    const auto grid = field(plan_.generic ? &LaunchArgs::generic_scan : &LaunchArgs::scan);
+    const auto summing = field(plan_.generic ? &LaunchArgs::generic_summing_blocks : &LaunchArgs::summing_blocks);
+    add({.spec = staged_spec("scan", {{"kModes", modes},
+                                      {"kChannels", channels},
+                                      {"kScanWarps", warps},
+                                      {"kSteps", steps},
+                                      {"kChained", chained()},
+                                      {"kSums", sums},
+                                      {"kEnds", ends}}),
+         .blocks = in_field(sums ? summing : grid / &Grid::blocks),
          .threads = static_cast<unsigned>(32 * warps),
-         .shared_bytes = static_cast<std::size_t>(warps * each),
+         .shared_bytes = static_cast<std::size_t>(warps * each + of_filter),
          .arguments = {&LaunchArgs::mixer, grid / &Grid::split,
                        sums ? field(&LaunchArgs::summed_segments) : grid / &Grid::split / &Split::segments}});
+  }
+
+  void clear_chains() {
+    const auto chains = field(&LaunchArgs::mixer) / &Mixer::chains;
+    plan_.scratch.push_back({chains, SizeExpr{.factor = sizeof(abi::u64)}.times(&LaunchArgs::chain_words)});
+    add({.spec = built_in_spec("hyena_mixer/clear", {}),
+         .blocks = in_field(&LaunchArgs::chain_words, kKeepThreads),
+         .threads = kKeepThreads,
+         .arguments = {chains, &LaunchArgs::chain_words}});
   }
 
   void advance() {
@@ -183,6 +211,7 @@ std::vector<Plan> plans(const Problem& problem, Arch arch) {
   const auto offer = [&](const char* name) { candidates.push_back(Builder(problem, name, arch).sequence()); };
   if (!problem.modal && problem.taps <= kMostWindowTaps) offer("window");
   if (problem.shared && problem.taps <= kMostProductTaps) offer("toeplitz");
+  if (problem.few_segments) offer("chained");
   offer(problem.modal ? "scan" : "direct");
   offer("generic");
   return candidates;

@@ -15,7 +15,10 @@ constexpr std::int64_t kMultiprocessors = 132;
 
 // A summary takes 4 bytes for each mode, so with this many samples for each it is under 1% of z.
 constexpr std::int64_t kLeastSegmentPerMode = 96;
-constexpr std::int64_t kSegmentUnit = 384;  // whole tiles of every scan
+constexpr std::int64_t kSegmentUnit = 768;  // whole tiles of every scan
+
+// A tile's modes take about a fifth of its time to reach the next block.
+constexpr std::int64_t kMostChainedBlocks = 5;
 
 constexpr std::int64_t kLeastSharingChannels = 4;
 
@@ -61,6 +64,7 @@ Mixer mixer_of(const HyenaMixer& call, u32 chunks) {
           .before = state,
           .after = state,
           .summaries = nullptr,
+          .chains = nullptr,
           .poison = nullptr};
 }
 
@@ -68,6 +72,21 @@ Mixer mixer_of(const HyenaMixer& call, u32 chunks) {
 bool has_runs(const Strided& array, std::int64_t columns, DType dtype, std::int64_t bytes) {
   const std::int64_t offsets = (array.stride[0] | array.stride[1] | columns) * size_of(dtype);
   return array.stride[2] == 1 && (reinterpret_cast<std::intptr_t>(array.data) | offsets) % bytes == 0;
+}
+
+// All but its first axis.
+bool has_dense_rows(const std::optional<Tensor>& tensor) {
+  if (!tensor) return true;
+  Dims sizes = tensor->sizes();
+  sizes[0] = 1;
+  return Tensor(nullptr, tensor->dtype(), sizes, tensor->strides(), tensor->device()).is_contiguous();
+}
+
+bool is_dense(const HyenaMixer& call) {
+  using Tensors = std::initializer_list<std::optional<Tensor>>;
+  return std::ranges::all_of(Tensors{call.z, call.out, call.recent, call.inner}, has_dense_rows) &&
+         std::ranges::all_of(Tensors{call.featurizer, call.filter, call.residues, call.skip, call.featurizer_bias},
+                             [](const auto& tensor) { return !tensor || tensor->is_contiguous(); });
 }
 
 std::int64_t rows_of(const Mixer& mixer) { return std::int64_t{mixer.batch} * mixer.chunks; }
@@ -87,16 +106,24 @@ Grid filling(const Mixer& mixer, std::int64_t across, std::int64_t blocks, std::
   return grid_of(mixer, across, std::max<std::int64_t>(ceil_div(mixer.length, segments * unit), 1) * unit);
 }
 
+// With many rounds of blocks, the last one's gaps matter little.
+bool is_better_halved(const Mixer& mixer) {
+  const std::int64_t blocks = rows_of(mixer) * ceil_div(mixer.channels, kLaneChannels),
+                     rounds = ceil_div(blocks, kMultiprocessors);
+  return rounds <= 3 && ceil_div(2 * blocks, kMultiprocessors) < 2 * rounds;
+}
+
 // A segment of a filter with taps reads again what the filter reaches back to. One of a scan is read twice.
 void divide_work(const Problem& problem, LaunchArgs& args) {
   const Mixer& mixer = args.mixer;
   const std::int64_t by_lanes = ceil_div(mixer.channels, kWarps * kLaneChannels);
   const std::int64_t products = mixer.channels / mixer.group_dim * ceil_div(mixer.group_dim, kProductChannels);
-  args.window = filling(mixer, by_lanes, 4 * kMultiprocessors, 64, 256, kWindowSteps);
+  args.window = grid_of(mixer, by_lanes, mixer.taps <= 9 ? 64 : 192);
   args.toeplitz = filling(mixer, ceil_div(products, kWarps), 2 * kMultiprocessors, 128, 2048, kProductSteps);
   args.direct = grid_of(mixer, by_lanes, kDirectSteps);
-  args.scan = filling(mixer, ceil_div(mixer.channels, kLaneChannels), kMultiprocessors,
+  args.scan = filling(mixer, ceil_div(mixer.channels, scan_channels(problem)), kMultiprocessors,
                       kLeastSegmentPerMode * std::max(mixer.taps, 16), INT32_MAX, kSegmentUnit);
+  args.generic_scan = grid_of(mixer, ceil_div(mixer.channels, kLaneChannels), args.scan.split.length);
   args.step = grid_of(mixer, ceil_div(mixer.channels, kStepThreads / step_lanes(problem)), 1);
   args.generic_step = grid_of(mixer, ceil_div(mixer.channels, kStepThreads / kGenericStepLanes), 1);
   args.advance = grid_of(mixer, ceil_div(mixer.channels, kWarps), std::max(mixer.length, 1));
@@ -105,6 +132,9 @@ void divide_work(const Problem& problem, LaunchArgs& args) {
   const Split& split = args.scan.split;
   args.summed_segments = split.segments - (problem.ranks == 1 && split.segments > 0 ? 1 : 0);
   args.summing_blocks = rows_of(mixer) * split.across * args.summed_segments;
+  args.generic_summing_blocks = rows_of(mixer) * args.generic_scan.split.across * args.summed_segments;
+  args.chain_words =
+      rows_of(mixer) * split.across * chain_words(std::min(mixer.taps, kMostModes), scan_channels(problem));
   args.summary_bytes = rows_of(mixer) * split.segments * mixer.taps * mixer.channels * size_of(DType::f32);
 }
 
@@ -126,7 +156,7 @@ void move_state_to_workspace(const Problem& problem, LaunchArgs& args) {
 
 }  // namespace
 
-int step_lanes(const Problem& problem) { return problem.taps <= 32 ? 4 : 16; }
+int step_lanes(const Problem& problem) { return problem.taps <= 9 ? 2 : problem.taps <= 32 ? 4 : 16; }
 
 Problem prepare(const HyenaMixer& call, const RankInfo& ranks, LaunchArgs& args) {
   const Mixer& mixer = args.mixer = mixer_of(call, ranks.ranks > 1 && call.zigzag ? 2 : 1);
@@ -134,10 +164,13 @@ Problem prepare(const HyenaMixer& call, const RankInfo& ranks, LaunchArgs& args)
   const DType dtype = call.z.dtype();
   const bool alone = ranks.ranks == 1, modal = call.residues.has_value(), one_token = alone && mixer.length == 1;
   const bool shared = !modal && !one_token && dtype != DType::f32 && mixer.group_dim >= kLeastSharingChannels;
+  const bool dense = one_token && mixer.taps <= kMostProductTaps && is_dense(call);
   constexpr auto kF32 = static_cast<std::int8_t>(abi::Element::f32);
   Problem problem{
       .out_stride =
           static_cast<std::int32_t>(mixer.out.stride[1] == mixer.channels ? mixer.out.stride[1] : abi::kDynamic),
+      .dense_channels = static_cast<std::int32_t>(dense ? mixer.channels : 0),
+      .dense_group_dim = static_cast<std::int32_t>(dense ? mixer.group_dim : 0),
       .taps = static_cast<std::uint8_t>(std::min(mixer.taps, kMostProductTaps + 1)),
       .ranks = static_cast<std::uint8_t>(ranks.ranks),
       .chunks = static_cast<std::uint8_t>(mixer.chunks),
@@ -156,10 +189,14 @@ Problem prepare(const HyenaMixer& call, const RankInfo& ranks, LaunchArgs& args)
       .shared = shared,
       .paired = shared && mixer.group_dim % kProductChannels == 0 && has_runs(mixer.out, mixer.channels, dtype, 4),
       .one_token = one_token,
+      .flipped = dense && call.flip_taps,
       .segmented = false,
-      .crowded = false};
+      .few_segments = false,
+      .crowded = false,
+      .halved = modal && !one_token && is_better_halved(mixer)};
   divide_work(problem, args);
   problem.segmented = modal && (!alone || args.scan.split.segments > 1);
+  problem.few_segments = problem.segmented && alone && args.scan.split.segments <= kMostChainedBlocks;
   problem.crowded = modal && !one_token && args.scan.blocks > kMultiprocessors;
   if (!alone || (problem.segmented && problem.stateful)) move_state_to_workspace(problem, args);
   return problem;

@@ -51,9 +51,14 @@ TEST_P(Mixer, AnyNumberOfTapsRunsDirectly) {
 TEST_P(Mixer, ModesAreScannedWholeOrInSegments) {
   expect_right(
       "scan",
-      {R"("D": 40, "L": [0, 2, 24, 384, 500, 4700], "K": 16, "modal": true, "state": true)",
+      {R"("D": 40, "L": [0, 2, 24, 768, 800, 4700], "K": 16, "modal": true, "state": true)",
        R"("D": 5, "B": 2, "L": 333, "K": 3, "G": 1, "F": 4, "modal": true, "dtype": "f32", "mask": "u8", "featurizer_bias": true)",
-       R"("D": 8, "B": 133, "L": 30, "K": 32, "F": 1, "modal": true, "dtype": "f16", "state": true)"});
+       R"("D": 8, "B": [67, 133], "L": 30, "K": 32, "F": 1, "modal": true, "dtype": "f16", "state": true)"});
+}
+
+TEST_P(Mixer, ChainedBlocksTakeTurns) {
+  expect_right("chained", {R"("D": 40, "B": 2, "L": [3072, 7001], "K": 16, "modal": true, "state": true)",
+                           R"("D": 3, "L": 6200, "K": 29, "modal": true, "dtype": "f32", "mask": "bool")"});
 }
 
 TEST_P(Mixer, OneTokenTakesAStep) {
