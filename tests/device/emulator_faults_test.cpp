@@ -135,6 +135,9 @@ TEST_F(EmulatorFaults, NameWhatOnlyAGpuCanDo) {
                          "#define LANE(x) asm(\"mov.u32 %0, \" \"%%laneid;\" : \"=r\"(x))\n"
                          "__global__ void k(float* y, int n) { LANE(n); y[0] = n; }"),
               AllOf(HasSubstr("inline PTX at k:2"), HasSubstr("mov.u32 %0, %%laneid;")));
+  EXPECT_THAT(failure_of(ErrorKind::unavailable, R"(#include <cuda/std/barrier>
+    __global__ void k(float*, int) { cuda::std::barrier<> both(2); both.arrive_and_wait(); })"),
+              HasSubstr("waits in a barrier"));
   EXPECT_THAT(failure_of(ErrorKind::compile, "__global__ void k(float* y, int n) { y[0] = tex2D<float>(n, 0, 0); }"),
               HasSubstr("The emulator has no textures"));
   EXPECT_THAT(failure_of(ErrorKind::compile, R"(#include <mma.h>

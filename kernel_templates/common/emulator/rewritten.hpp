@@ -39,6 +39,10 @@ inline void check_launch_bounds(long long most, long long /*blocks*/ = 0, long l
 
 // Stands for an asm statement.
 inline void reach_ptx(const char* instructions, const char* file, int line) {
+  // libcu++'s host side waits in a loop that would never let another thread of the block run.
+  if (__builtin_strcmp(instructions, "pause") == 0 || __builtin_strcmp(instructions, "yield") == 0)
+    fail(Failure::unserved, "waits in %s, which the emulator cannot run; run this kernel on a GPU",
+         "a barrier, pipeline or semaphore of libcu++");
   fail(Failure::unserved,
        "reached inline PTX at %s:%d, which the emulator cannot run: `%.120s`; run this kernel on a GPU, or give the "
        "statement a twin under #ifdef SHAPEJIT_EMULATOR",

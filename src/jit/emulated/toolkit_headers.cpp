@@ -27,6 +27,7 @@ constexpr std::array kServedHeaders{
     ServedHeader{"cub/", false, "cub"},        ServedHeader{"cuda_pipeline", false, "pipeline"},
     ServedHeader{"mma.h", false, "wmma"}};
 
+// A word that ends in a slash is the folder of the file with the error. The others are in the error's own text.
 struct Lack {
   std::string_view word, what;
 };
@@ -45,13 +46,13 @@ constexpr std::array kLacks{
     Lack{"__barrier_sync", "named barriers"},
     Lack{"__isShared", "address spaces"},
     Lack{"__isGlobal", "address spaces"},
-    Lack{"cuda/barrier", "asynchronous barriers and pipelines"},
-    Lack{"cuda/pipeline", "asynchronous barriers and pipelines"},
+    Lack{"__barrier/", "asynchronous barriers and pipelines"},
+    Lack{"pipeline", "asynchronous barriers and pipelines"},
     Lack{"namespace 'cub'", "CUB beyond its warp and block reductions, scans, loads and stores"},
     Lack{"member of 'cub'", "CUB beyond its warp and block reductions, scans, loads and stores"},
     Lack{"cute/", "CuTe"},
     Lack{"cutlass/", "CUTLASS"},
-    Lack{"cufftdx", "cuFFTDx"}};
+    Lack{"cufftdx/", "cuFFTDx"}};
 
 void add_included(std::string_view source, std::set<std::string>& names) {
   if (source.find("include") == std::string_view::npos) return;
@@ -97,10 +98,13 @@ constexpr std::string_view kMathHeader = R"(#include <cmath>
 // The toolkit's headers must take their host side, and leave the emulator's keywords alone.
 std::string as_for_the_host(const std::string& name) {
   std::string before, after;
-  for (const char* macro : {"__CUDACC__", "__CUDA_ARCH__", "__forceinline__"}) {
+  for (const char* macro : {"__CUDACC__", "__CUDA_ARCH__", "__forceinline__", "threadIdx", "blockDim"}) {
     before += text("#pragma push_macro(\"{0}\")\n#undef {0}\n", macro);
     after += text("#pragma pop_macro(\"{}\")\n", macro);
   }
+  // cuRAND declares these two for itself.
+  if (name.starts_with("curand"))
+    before += "#define threadIdx shapejit_no_threadIdx\n#define blockDim shapejit_no_blockDim\n";
   return text("{}#define __forceinline__ inline\n#include_next <{}>\n{}", before, name, after);
 }
 
@@ -144,8 +148,9 @@ std::string what_is_lacking(const std::string& errors) {
     for (const std::string_view quote : {"\u2018", "\u2019"}) {  // GCC's, in a UTF-8 locale
       for (std::size_t at = 0; (at = line.find(quote)) != std::string::npos;) line.replace(at, quote.size(), "'");
     }
-    const auto lack =
-        std::ranges::find_if(kLacks, [&](const Lack& it) { return line.find(it.word) != std::string::npos; });
+    const auto lack = std::ranges::find_if(kLacks, [&](const Lack& it) {
+      return line.find(it.word, it.word.ends_with('/') ? 0 : line.find("error")) != std::string::npos;
+    });
     if (lack != kLacks.end()) return std::string(lack->what);
   }
   return "";
