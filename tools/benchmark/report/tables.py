@@ -241,6 +241,8 @@ BLOCKS: dict[str, Callable[[list[Card]], str]] = {
     "masks": partial(operator, "masks/", "suppress_masks: objects"),
     "overlap": partial(operator, "overlap/", "Masks that all overlap"),
     "hyena": partial(operator, "hyena/", "hyena_conv in bf16: B, D, L, taps"),
+    "mixer": mixer,
+    "evo2": partial(patched, "evo2", "Evo 2 7B: layer, work", "vortex"),
     "generic": generic,
     "sweep": sweep,
     "ranks": ranks,
