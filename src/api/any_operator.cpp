@@ -64,8 +64,8 @@ AnyOperator::AnyOperator(const OperatorSpec& spec)
   return call;
 }
 
-[[gnu::hot]] void AnyOperator::operator()(Engine& engine, std::initializer_list<Operand> operands,
-                                          Stream stream) const {
+[[gnu::hot, gnu::flatten]] void AnyOperator::operator()(Engine& engine, std::initializer_list<Operand> operands,
+                                                        Stream stream) const {
   bool group_knows = false;
   try {
     const Call call = bind(operands);

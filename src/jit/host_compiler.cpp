@@ -124,10 +124,19 @@ class HostBuild {
     return !program_.built_in && (needs_rewriting(program_.source) || std::ranges::any_of(program_.headers, needs_it));
   }
 
+  // Whether it seems to keep its PTX under __CUDA_ARCH__, with plain code for whatever else runs it.
+  [[nodiscard]] bool has_host_branch() const {
+    std::string own = program_.source;
+    for (const auto& [name, contents] : program_.headers) own += name.starts_with("shapejit/") ? "" : contents;
+    return std::ranges::all_of(std::array{"__CUDA_ARCH__", "asm", "#else"},
+                               [&](const char* word) { return own.find(word) != std::string::npos; });
+  }
+
   [[nodiscard]] CompilerOutcome compile(bool with_library) const {
     const bool rewritten = with_library || is_rewritten();
     Arguments input{"-I" + (folder_ / "include").string()};
     if (!program_.built_in) input = input + preload("checks", "");
+    if (!with_library && has_host_branch()) input.emplace_back("-DSHAPEJIT_EMULATOR_TAKES_HOST_BRANCHES");
     if (rewritten) input = input + preload("rewritten", "") + Arguments{"-DSHAPEJIT_EMULATOR_REWRITES"};
     if (with_library) input = input + preload("library/", "all") + Arguments{"-I" + (folder_ / "toolkit").string()};
     if (with_library && program_.headers.contains("shapejit/standard/c.cuh"))  // it has been adapted

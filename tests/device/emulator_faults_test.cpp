@@ -149,6 +149,18 @@ TEST_F(EmulatorFaults, NameWhatOnlyAGpuCanDo) {
       HasSubstr("The emulator has no CUB beyond"));
 }
 
+TEST_F(EmulatorFaults, PtxWithAPlainBranchTakesThat) {
+  compiled(R"(__global__ void k(float* y, int n) {
+    #ifdef __CUDA_ARCH__
+      asm("add.s32 %0, %0, 1;" : "+r"(n));
+    #else
+      n += 1;
+    #endif
+      y[0] = n;
+    })")({}, y.tensor().data(), 4);
+  EXPECT_EQ(y.read().get(0), 5);
+}
+
 TEST_F(EmulatorFaults, ATemplateMayPrintAndDefineWhatTheLibraryHas) {
   const auto kernel = compiled(R"(
     struct dim3 { int n; };

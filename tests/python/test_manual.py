@@ -16,6 +16,9 @@ def is_tested(block):
     if block.language == "cuda":
         lists = [other for other in blocks_of(block.page) if other.language == "jsonl"]
         return any(f'"{block.file_name}"' in other.text for other in lists)
+    if block.language == "c++":
+        sources = "".join(path.read_text() for path in ROOT.glob("src/ops/*/*.cpp"))
+        return all(line.strip() in sources for line in block.text.splitlines())
     if block.language in ("", "text"):
         return re.search("[─│]", block.text)  # a diagram
     return block.language in ("python", "cpp", "sh", "jsonl", "cmake")

@@ -10,7 +10,9 @@
 
 #define SHAPEJIT_EMULATOR 1
 // The last architecture for which kernels seldom reach for what the emulator lacks.
+#ifndef SHAPEJIT_EMULATOR_TAKES_HOST_BRANCHES
 #define __CUDA_ARCH__ 800
+#endif
 #define __global__
 #define __device__
 #define __host__

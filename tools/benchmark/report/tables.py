@@ -169,6 +169,10 @@ def start_up(cards: list[Card]) -> str:
         for which, place in (("a process's first kernel", "first"), ("each further one", "next"))
     ]
     lines.append(["Warm call", *(f"{figure(row['warm_us'])} µs" for row in rows.values())])
+    if all("allocating_us" in row for row in rows.values()):
+        calls = [list(row["allocating_us"].values()) for row in rows.values()]
+        lines.append(["Warm call that allocates its result", *(f"{figure(each[0])} µs" for each in calls)])
+        lines.append(["gather_linear, beside that", *(f"{figure(each[1])} µs" if each[1:] else "" for each in calls)])
     header = [f"With the {card}", *(f"{LABELS[name]} {row['version']}" for name, row in rows.items())]
     return table(header, lines) if rows else NOT_MEASURED
 

@@ -20,6 +20,7 @@ SMALL_CALLS: dict[str, Callable[[], Arguments]] = {
     "suppress_masks": lambda: inputs.discs(4, SIDE),
     "mask_iou": lambda: inputs.two_stacks(4, 4, F32, SIDE),
     "hyena_conv": lambda: inputs.hyena(1, 64, 256, 64, 7, BF16),
+    "hyena_mixer": lambda: tuple(inputs.noise(sizes, BF16) for sizes in ((1, 1, 192), (192, 3), (4, 7))),
 }
 
 
