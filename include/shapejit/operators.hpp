@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "shapejit/array.hpp"
+#include "shapejit/call.hpp"
 #include "shapejit/engine.hpp"
 #include "shapejit/export.hpp"
 #include "shapejit/group.hpp"
-#include "shapejit/call.hpp"
 
 namespace shapejit {
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "shapejit/export.hpp"
 #include "shapejit/element_types.hpp"
+#include "shapejit/export.hpp"
 
 struct CUstream_st;
 

@@ -89,7 +89,8 @@ class Adapted final : public Library {
 
   [[nodiscard]] nb::object uploaded_beside(nb::handle like, const Array& values) const override {
     const nb::bytearray bytes(values.bytes().data(), values.bytes().size());
-    const nb::object flat = nb::module_::import_("numpy").attr("frombuffer")(bytes, element_type(values.dtype()).numpy_name);
+    const nb::object flat =
+        nb::module_::import_("numpy").attr("frombuffer")(bytes, element_type(values.dtype()).numpy_name);
     return moved_beside(like, flat.attr("reshape")(tuple_of(values.sizes())));
   }
 

@@ -23,7 +23,8 @@ void reject_value(Subject subject, const char* verb, nb::handle value, const std
   PyErr_Clear();
   constexpr int kLongest = 60;
   const nb::object shown = nb::repr(value)[nb::slice(kLongest)];
-  subject.reject(std::string(verb) + " " + nb::str(shown).c_str() + (verb[0] == 'i' ? ", but must be " : ", but needs ") + expected);
+  subject.reject(std::string(verb) + " " + nb::str(shown).c_str() +
+                 (verb[0] == 'i' ? ", but must be " : ", but needs ") + expected);
 }
 
 std::int64_t integer_of(nb::handle value, Subject subject, const char* verb) {

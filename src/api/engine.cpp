@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/nvtx.hpp"
 #include "api/parameters.hpp"
+#include "core/nvtx.hpp"
 #include "engine/engine_state.hpp"
 #include "jit/specialise.hpp"
 

@@ -8,14 +8,14 @@
 #include <memory>
 #include <vector>
 
-#include "store/bundle.hpp"
-#include "store/disk_cache.hpp"
 #include "core/leaf_mutex.hpp"
+#include "core/once_map.hpp"
 #include "core/recent_keys.hpp"
 #include "engine/kernel_history.hpp"
-#include "core/once_map.hpp"
 #include "jit/program.hpp"
 #include "shapejit/engine.hpp"
+#include "store/bundle.hpp"
+#include "store/disk_cache.hpp"
 
 namespace shapejit::detail {
 

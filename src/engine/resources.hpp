@@ -2,8 +2,8 @@
 #pragma once
 
 #include "engine/kernel_store.hpp"
-#include "lists/trace.hpp"
 #include "engine/tuning_db.hpp"
+#include "lists/trace.hpp"
 
 namespace shapejit::detail {
 

@@ -3,10 +3,10 @@
 
 #include <set>
 
-#include "store/tuning_file.hpp"
 #include "core/leaf_mutex.hpp"
-#include "plan/planner.hpp"
 #include "engine/kernel_store.hpp"
+#include "plan/planner.hpp"
+#include "store/tuning_file.hpp"
 
 namespace shapejit::detail {
 

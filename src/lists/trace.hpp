@@ -4,9 +4,9 @@
 #include <atomic>
 #include <optional>
 
-#include "store/line_file.hpp"
 #include "plan/planner.hpp"
 #include "shapejit/shape_list.hpp"
+#include "store/line_file.hpp"
 
 namespace shapejit::detail {
 

@@ -13,7 +13,8 @@ namespace shapejit::detail {
 class CallKey {
  public:
   // `context` and `group` are serial numbers, which are never used again.
-  [[gnu::always_inline]] CallKey(const Declaration& declaration, const void* call, std::uint64_t context, std::uint64_t group) {
+  [[gnu::always_inline]] CallKey(const Declaration& declaration, const void* call, std::uint64_t context,
+                                 std::uint64_t group) {
     Writer key{words_.data()};
     key.add(reinterpret_cast<std::uintptr_t>(&declaration));
     key.add(context << 32 ^ group);

@@ -15,7 +15,8 @@ Tensor Temporaries::make(DType dtype, const Dims& sizes) {
 
 const Key* Declaration::find_key(std::string_view key) const {
   auto found = std::ranges::find(keys, key, &Key::name);
-  if (found == keys.end()) found = std::ranges::find(keys, lowercase(key), [](const Key& each) { return lowercase(each.name); });
+  if (found == keys.end())
+    found = std::ranges::find(keys, lowercase(key), [](const Key& each) { return lowercase(each.name); });
   return found == keys.end() ? nullptr : &*found;
 }
 

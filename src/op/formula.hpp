@@ -18,7 +18,8 @@ Formula substituted(const Formula& formula, const std::function<Formula(const Fo
 // Each leaf, in order and as often as it occurs.
 std::vector<const Formula*> leaves_of(const Formula& formula);
 
-// What `name`, which occurs once, must be for `formula` to equal `result`. None if it is inside a function or a divisor.
+// What `name`, which occurs once, must be for `formula` to equal `result`. None if it is inside a function or a
+// divisor.
 std::optional<Formula> solved_for(const std::string& name, const Formula& formula, Formula result);
 
 // `leaf(formula)` gives the value of one that is no number and has no terms.

@@ -22,7 +22,8 @@ class Inference {
 };
 
 // For `make_inputs`: adds uniform noise of this standard deviation, unless the input is there or not wanted.
-void provide_noise(const Keys& keys, Arrays& inputs, const std::string& name, double deviation, std::mt19937_64& random);
+void provide_noise(const Keys& keys, Arrays& inputs, const std::string& name, double deviation,
+                   std::mt19937_64& random);
 
 // See Operator::complete.
 void complete_inputs(const Declaration& declaration, Shape& shape, Arrays& inputs, std::uint64_t seed);

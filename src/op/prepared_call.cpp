@@ -1,7 +1,8 @@
 #include "op/prepared_call.hpp"
 
-#include "core/error.hpp"
 #include <numeric>
+
+#include "core/error.hpp"
 
 namespace shapejit::detail {
 namespace {
@@ -44,7 +45,8 @@ void PreparedCall::find_relocations(const CallView& call) {
   std::array<std::size_t, Signature::kMostArguments> leader{};
   std::iota(leader.begin(), leader.end(), 0);
   for (const auto& [a, b] : declaration.may_collide) {
-    if (call.tensor(a) == nullptr || call.tensor(b) == nullptr || !call.tensor(a)->may_overlap(*call.tensor(b))) continue;
+    if (call.tensor(a) == nullptr || call.tensor(b) == nullptr || !call.tensor(a)->may_overlap(*call.tensor(b)))
+      continue;
     const auto [kept, joined] = std::minmax({leader[a], leader[b]});
     std::ranges::replace(leader, joined, kept);
   }
@@ -54,8 +56,8 @@ void PreparedCall::find_relocations(const CallView& call) {
   for (std::size_t i = 0; i < count; ++i) {
     const Tensor* given = call.tensor(i);
     if (given == nullptr || given->data() == nullptr || call.is_on_host(i)) continue;
-    moved.set_tensor(i, Tensor(std::bit_cast<void*>(start_of(*given) + move_of(leader[i])), given->dtype(), given->sizes(),
-                               given->strides(), given->device()));
+    moved.set_tensor(i, Tensor(std::bit_cast<void*>(start_of(*given) + move_of(leader[i])), given->dtype(),
+                               given->sizes(), given->strides(), given->device()));
   }
   std::vector<std::uintptr_t> moved_args(args_.size());
   Temporaries temporaries(kTemporariesBase + move_of(kWorkspace), call.tensor(0)->device());
@@ -73,7 +75,8 @@ void PreparedCall::find_relocations(const CallView& call) {
     if (tensor == kWorkspace) {
       into_workspace_.push_back({.word = word, .tensor = tensor, .distance = args_[word] - kTemporariesBase});
     } else if (tensor < count && call.tensor(tensor) != nullptr) {
-      relocations_.push_back({.word = word, .tensor = tensor, .distance = args_[word] - start_of(*call.tensor(tensor))});
+      relocations_.push_back(
+          {.word = word, .tensor = tensor, .distance = args_[word] - start_of(*call.tensor(tensor))});
     }
   }
 }
@@ -89,7 +92,8 @@ void PreparedCall::bind(const Declaration& declaration, const void* call, const 
   const ProblemRef problem{.planner = &declaration.planner, .bytes = problem_, .call = call};
   PlanCache::Ticket ticket;
   plan_ = {};
-  bound_.bind(target.state.plans().plan_for(problem, target.stream, reading, ticket), args_.data(), temporary_bytes_, target);
+  bound_.bind(target.state.plans().plan_for(problem, target.stream, reading, ticket), args_.data(), temporary_bytes_,
+              target);
   plan_ = ticket;
 }
 

@@ -17,7 +17,8 @@ class PreparedCall {
   void prepare(const CallView& call, const CallKey& key);
 
   // For a call that it serves. `target.agreement` is filled in.
-  [[gnu::always_inline]] void run(const Declaration& declaration, const void* call, const CallKey& key, RunTarget& target) {
+  [[gnu::always_inline]] void run(const Declaration& declaration, const void* call, const CallKey& key,
+                                  RunTarget& target) {
     const Running running(is_running_);
     if (reads_host_) prepare_again(declaration, call);
     for (const Relocation& each : relocations_) store(each, key.address(each.tensor));

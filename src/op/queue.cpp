@@ -43,7 +43,8 @@ struct RecentCalls {
 }
 
 // A call that is wrong is told so, even if its device cannot be used either.
-[[gnu::noinline]] ContextState& other_context(const Declaration& declaration, Engine& engine, const void* call, Device device) {
+[[gnu::noinline]] ContextState& other_context(const Declaration& declaration, Engine& engine, const void* call,
+                                              Device device) {
   try {
     return engine.state().context_state(device);
   } catch (const Error&) {
@@ -59,7 +60,8 @@ struct RecentCalls {
   target.state.statuses().check_own(target.stream);
 }
 
-[[gnu::always_inline]] inline void find_and_run(const Declaration& declaration, Engine& engine, const void* call, Stream stream, Group* group) {
+[[gnu::always_inline]] inline void find_and_run(const Declaration& declaration, Engine& engine, const void* call,
+                                                Stream stream, Group* group) {
   const auto* fields = static_cast<const std::byte*>(call);
   const Device device = reinterpret_cast<const Tensor*>(fields + declaration.probes[0].offset)->device();
   ContextState* const current = engine.state().current_context(device);
@@ -83,7 +85,8 @@ struct RecentCalls {
   if (waits_if && *reinterpret_cast<const bool*>(fields + declaration.probes[*waits_if].offset)) await_verdict(target);
 }
 
-[[gnu::cold, gnu::noinline]] void run_profiled(const Declaration& declaration, Engine& engine, const void* call, Stream stream, Group* group) {
+[[gnu::cold, gnu::noinline]] void run_profiled(const Declaration& declaration, Engine& engine, const void* call,
+                                               Stream stream, Group* group) {
   const nvtx::Range range(declaration.name());
   find_and_run(declaration, engine, call, stream, group);
 }

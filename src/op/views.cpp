@@ -1,9 +1,8 @@
-#include "shapejit/operators.hpp"
-
 #include <algorithm>
 #include <cmath>
 
 #include "core/error.hpp"
+#include "shapejit/operators.hpp"
 
 namespace shapejit {
 namespace detail {

@@ -97,7 +97,7 @@ std::vector<Memory> map_heaps(Context& context, const Collective& collective, st
     std::vector<FdExchange::Address> addresses(offers.size());
     std::ranges::transform(offers, addresses.begin(), &Offer::address);
     auto descriptors = fds ? fds->exchange(own.handle.descriptor, collective.rank(), addresses, timeout)
-                               : std::vector<Descriptor>(offers.size());
+                           : std::vector<Descriptor>(offers.size());
     for (std::size_t rank = 0; rank < offers.size(); ++rank) {
       const HeapHandle handle{.descriptor = std::move(descriptors[rank]), .legacy = offers[rank].legacy};
       heaps.push_back(std::cmp_equal(rank, collective.rank()) ? own.memory
@@ -186,7 +186,8 @@ Links link_ranks(Context& context, const Collective& collective, const GroupOpti
   find_neighbours(all, all[static_cast<std::size_t>(collective.rank())], links);
   const std::optional<Error> obstacle = map_by_any(context, collective, options, total_bytes, links);
   if (!obstacle) return links;
-  if (request.transport == Transport::ipc) fail(obstacle->kind(), "Group: {}, but {}", request.reason, obstacle->what());
+  if (request.transport == Transport::ipc)
+    fail(obstacle->kind(), "Group: {}, but {}", request.reason, obstacle->what());
   // On one host this is a surprise, and a slower one.
   if (collective.rank() == 0) log_warning(text("a group goes through NCCL, because {}", obstacle->what()));
   return over_nccl(obstacle->what());

@@ -22,7 +22,8 @@ void Collective::gather(const std::function<void(std::span<std::byte>)>& work, s
   const auto ranks = static_cast<std::size_t>(size_);
   const std::size_t result_bytes = results.size() / ranks;
   std::vector<std::byte> mine(sizeof(StepReport) + result_bytes);
-  StepReport outcome{.rank_plus_one = rank_ + 1, .size = size_, .failed = false, .kind = ErrorKind::device, .message = {}};
+  StepReport outcome{
+      .rank_plus_one = rank_ + 1, .size = size_, .failed = false, .kind = ErrorKind::device, .message = {}};
   try {
     work(std::span(mine).subspan(sizeof(StepReport)));
   } catch (const std::exception& error) {

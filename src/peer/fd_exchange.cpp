@@ -93,7 +93,7 @@ FdExchange::FdExchange() : socket_(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC |
 }
 
 std::vector<Descriptor> FdExchange::exchange(const Descriptor& mine, int rank, std::span<const Address> all,
-                                          Seconds timeout) const {
+                                             Seconds timeout) const {
   const auto own = static_cast<std::size_t>(rank);
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   const auto after = [&](std::size_t steps) { return (own + steps) % all.size(); };

@@ -27,7 +27,7 @@ std::uint32_t slot_bytes_for(std::size_t heap_bytes, int ranks) {
 }
 
 GroupRank::GroupRank(std::shared_ptr<Context> context, const Collective& collective, const GroupOptions& options,
-                       const GroupKernels& kernels, std::function<bool()> interrupted)
+                     const GroupKernels& kernels, std::function<bool()> interrupted)
     : context_(std::move(context)),
       size_(collective.size()),
       barrier_(kernels.barrier),
@@ -126,7 +126,7 @@ bool GroupRank::note_use(Stream stream) {
 }
 
 void GroupRank::exchange_by_nccl(const Function& function, Launch launch, void** arguments, abi::Message& message,
-                                   const Crossing& crossing) {
+                                 const Crossing& crossing) {
   const Interruptible waits(interrupted_, [this] { interrupt(); });
   note_use(launch.stream);
   launch.dependent = false;
@@ -187,7 +187,8 @@ void GroupRank::interrupt() noexcept {
 
 // Ranks that have made different calls may have different numbers of launches left, none of which will spin.
 void GroupRank::meet() {
-  const auto absent = links_.host_barrier->meet(rank(), links_.ranks_in_context, timeout_, [this] { return fault() != 0; });
+  const auto absent =
+      links_.host_barrier->meet(rank(), links_.ranks_in_context, timeout_, [this] { return fault() != 0; });
   if (!absent) return;
   record(abi::kFaultTimeout, *absent);
   throw_fault();

@@ -19,7 +19,7 @@ std::shared_ptr<HostBarrier> HostBarrier::join(std::uint64_t name) {
 }
 
 std::optional<int> HostBarrier::meet(int rank, std::span<const int> members, Seconds timeout,
-                                 const std::function<bool()>& moot) {
+                                     const std::function<bool()>& moot) {
   constexpr std::chrono::microseconds kEagerFor{500};
   const auto arrivals = [this](int member) -> auto& { return counts_[static_cast<std::size_t>(member)].arrivals; };
   const std::uint64_t number = ++arrivals(rank);

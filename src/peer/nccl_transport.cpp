@@ -12,7 +12,7 @@ constexpr abi::u32 kGreetingSignature = 3;
 }  // namespace
 
 NcclTransport::NcclTransport(Context& context, const Collective& collective, std::uint32_t slot_bytes, Seconds timeout,
-             const LoadKernel& load)
+                             const LoadKernel& load)
     : rank_(collective.rank()), size_(collective.size()), slot_bytes_(slot_bytes) {
   const Seconds patience = std::max(timeout, kLeastPatience);
   std::shared_ptr<CUstream_st> stream;

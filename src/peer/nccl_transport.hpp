@@ -18,7 +18,7 @@ class NcclTransport {
  public:
   // Collective. `load` gives the kernel of group/relay.cu.
   NcclTransport(Context& context, const Collective& collective, std::uint32_t slot_bytes, Seconds timeout,
-        const LoadKernel& load);
+                const LoadKernel& load);
 
   // What a kernel takes for `rank`'s heap.
   [[nodiscard]] abi::HeapHeader* heap(int rank) const;

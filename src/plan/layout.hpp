@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "common/abi.cuh"
-#include "shapejit/tensor.hpp"
 #include "core/error.hpp"
+#include "shapejit/tensor.hpp"
 
 namespace shapejit::detail {
 

@@ -13,7 +13,9 @@ struct Nesting {
     for (SizeExpr::Term& term : size.terms) term.field.offset += bytes;
   }
 
-  void move(StepRange& range) const { range = {.begin = first + range.begin, .end = first + std::min(range.end, count)}; }
+  void move(StepRange& range) const {
+    range = {.begin = first + range.begin, .end = first + std::min(range.end, count)};
+  }
 
   void operator()(KernelStep& step) const {
     move(step.blocks);

@@ -1,10 +1,10 @@
 #include "store/bundle.hpp"
 
-#include "store/entry_files.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/log.hpp"
+#include "store/entry_files.hpp"
 
 namespace shapejit::detail {
 namespace {

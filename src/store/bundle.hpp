@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "store/entry.hpp"
 #include "core/recent_keys.hpp"
+#include "store/entry.hpp"
 
 namespace shapejit::detail {
 

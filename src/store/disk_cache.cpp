@@ -6,12 +6,12 @@
 
 #include <cerrno>
 
-#include "store/bundle.hpp"
-#include "store/entry_files.hpp"
-#include "store/line_file.hpp"
 #include "core/hash.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "store/bundle.hpp"
+#include "store/entry_files.hpp"
+#include "store/line_file.hpp"
 
 namespace shapejit::detail {
 

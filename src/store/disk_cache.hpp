@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
+#include "core/file_lock.hpp"
 #include "store/entry.hpp"
 #include "store/trust.hpp"
 #include "store/tuning_file.hpp"
-#include "core/file_lock.hpp"
 
 namespace shapejit::detail {
 

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <vector>
 
-#include "store/entry.hpp"
 #include "shapejit/cache.hpp"
+#include "store/entry.hpp"
 
 namespace shapejit::detail {
 

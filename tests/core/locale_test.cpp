@@ -4,9 +4,9 @@
 #include <locale>
 #include <random>
 
-#include "store/tuning_file.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "store/tuning_file.hpp"
 #include "support/backends.hpp"
 #include "support/ranks.hpp"
 #include "support/small_kernel.hpp"

@@ -2,8 +2,8 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "plan/planner.hpp"
 #include "jit/program.hpp"
+#include "plan/planner.hpp"
 #include "support/backends.hpp"
 
 namespace shapejit::testing {
@@ -18,7 +18,8 @@ std::vector<std::string> meaning_of(std::string_view bytes) {
   const ShapeList list = ShapeList::parse(bytes, "list");
   std::vector<std::string> problems;
   for (const ListedShape& each : list.shapes())
-    problems.push_back(each.op + each.arch + find_operator(each.op).planner->problem_from_shape(each.shape, each.ranks));
+    problems.push_back(each.op + each.arch +
+                       find_operator(each.op).planner->problem_from_shape(each.shape, each.ranks));
   return problems;
 }
 

@@ -6,10 +6,10 @@
 #include <future>
 #include <thread>
 
-#include "store/disk_cache.hpp"
 #include "cli/operands.hpp"
 #include "core/text.hpp"
 #include "jit/program.hpp"
+#include "store/disk_cache.hpp"
 #include "support/backends.hpp"
 #include "support/listed.hpp"
 #include "support/ranks.hpp"

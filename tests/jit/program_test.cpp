@@ -5,8 +5,8 @@
 #include <fstream>
 #include <set>
 
-#include "plan/built_in.hpp"
 #include "jit/compilers.hpp"
+#include "plan/built_in.hpp"
 #include "support/backends.hpp"
 
 namespace shapejit::testing {

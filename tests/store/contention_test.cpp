@@ -7,9 +7,9 @@
 #include <random>
 #include <thread>
 
-#include "store/disk_cache.hpp"
 #include "core/hash.hpp"
 #include "jit/program.hpp"
+#include "store/disk_cache.hpp"
 #include "support/backends.hpp"
 #include "support/ranks.hpp"
 #include "support/small_kernel.hpp"

@@ -8,9 +8,9 @@
 #include <random>
 #include <set>
 
-#include "store/entry.hpp"
 #include "core/files.hpp"
 #include "core/hash.hpp"
+#include "store/entry.hpp"
 #include "support/backends.hpp"
 #include "support/ranks.hpp"
 #include "support/small_kernel.hpp"

@@ -42,21 +42,22 @@ cublasLtMatrixLayoutOpaque_t layout_of(const Matrix& matrix, DType dtype) {
   const cudaDataType type = dtype == DType::f32 ? CUDA_R_32F : dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
   const bool row_major = matrix.column_stride == 1;
   cublasLtMatrixLayoutOpaque_t layout;
-  check_blas(api().cublasLtMatrixLayoutInit_internal(&layout, sizeof(layout), type,
-                                                static_cast<std::uint64_t>(row_major ? matrix.columns : matrix.rows),
-                                                static_cast<std::uint64_t>(row_major ? matrix.rows : matrix.columns),
-                                                row_major ? matrix.row_stride : matrix.column_stride),
-        "describe a matrix");
+  check_blas(api().cublasLtMatrixLayoutInit_internal(
+                 &layout, sizeof(layout), type, static_cast<std::uint64_t>(row_major ? matrix.columns : matrix.rows),
+                 static_cast<std::uint64_t>(row_major ? matrix.rows : matrix.columns),
+                 row_major ? matrix.row_stride : matrix.column_stride),
+             "describe a matrix");
   return layout;
 }
 
 cublasLtMatmulDescOpaque_t operation_of(const Matmul& product) {
   cublasLtMatmulDescOpaque_t operation;
   check_blas(api().cublasLtMatmulDescInit_internal(&operation, sizeof(operation), CUBLAS_COMPUTE_32F, CUDA_R_32F),
-        "describe a product");
+             "describe a product");
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check_blas(api().cublasLtMatmulDescSetAttribute(&operation, attribute, static_cast<const void*>(&value), sizeof(value)),
-          "describe a product");
+    check_blas(
+        api().cublasLtMatmulDescSetAttribute(&operation, attribute, static_cast<const void*>(&value), sizeof(value)),
+        "describe a product");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, product.weight.column_stride == 1 ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, product.x.column_stride == 1 ? CUBLAS_OP_N : CUBLAS_OP_T);
@@ -73,7 +74,7 @@ cublasLtMatmulPreferenceOpaque_t preference_of(const Matmul& product, std::uint6
   check_blas(api().cublasLtMatmulPreferenceInit_internal(&preference, sizeof(preference)), "state a preference");
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     check_blas(api().cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
-          "state a preference");
+               "state a preference");
   };
   const auto alignment = [](const void* pointer) {
     return std::uint32_t{1} << std::countr_zero(to_address(pointer) | 256);
@@ -104,8 +105,8 @@ bool sums_in_f32(const cublasLtMatmulAlgo_t& algorithm, DType dtype) {
   std::uint32_t scheme = 0;
   std::size_t written = 0;
   check_blas(api().cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, &scheme,
-                                                   sizeof(scheme), &written),
-        "describe an algorithm");
+                                                        sizeof(scheme), &written),
+             "describe an algorithm");
   return dtype == DType::f32 || scheme == CUBLASLT_REDUCTION_SCHEME_NONE ||
          scheme == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
 }
@@ -145,10 +146,10 @@ void Blas::matmul(const Matmul& product, Stream stream) const {
     check_blas(CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
   const float one = 1;
   const float zero = 0;
-  check_blas(api().cublasLtMatmul(handle_.get(), &operation, &one, product.weight.data, &weight, product.x.data, &x, &zero,
-                             product.out.data, &out, product.out.data, &out, &best.algo, product.workspace,
-                             product.workspace_bytes, stream),
-        "multiply");
+  check_blas(api().cublasLtMatmul(handle_.get(), &operation, &one, product.weight.data, &weight, product.x.data, &x,
+                                  &zero, product.out.data, &out, product.out.data, &out, &best.algo, product.workspace,
+                                  product.workspace_bytes, stream),
+             "multiply");
 }
 
 std::string describe_blas() {

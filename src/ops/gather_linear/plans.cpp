@@ -24,7 +24,9 @@ struct Operand {
   [[nodiscard]] SizeExpr along(std::size_t axis, const SizeExpr& amount, std::int64_t per = 1) const {
     return amount.times(size.at(axis), (field / &abi::View::size)[axis], per);
   }
-  [[nodiscard]] SizeExpr elements(std::int64_t factor) const { return along(0, along(1, along(2, {.factor = factor}))); }
+  [[nodiscard]] SizeExpr elements(std::int64_t factor) const {
+    return along(0, along(1, along(2, {.factor = factor})));
+  }
 };
 
 // Adds steps to a plan, while keeping track of where each operand now is.
@@ -93,9 +95,9 @@ class Builder {
   Operand scratch(FieldOf<abi::View> field, const Operand& like) {
     const Operand made{field, like.size, like.layout == abi::kStrided ? abi::kStrided : abi::kDense};
     // What the padding's rows of weights hold reaches only outputs that are dropped.
-    const std::int64_t rows = problem_.padded && field.offset == offset_of(&LaunchArgs::packed_weight) ? kPadElements : 1;
-    const SizeExpr row_bytes =
-        SizeExpr{.factor = rows * element_bytes()}.times((field / &abi::View::stride)[0]);
+    const std::int64_t rows =
+        problem_.padded && field.offset == offset_of(&LaunchArgs::packed_weight) ? kPadElements : 1;
+    const SizeExpr row_bytes = SizeExpr{.factor = rows * element_bytes()}.times((field / &abi::View::stride)[0]);
     plan_.scratch.push_back({field / &abi::View::data, made.along(0, row_bytes, rows)});
     return made;
   }
@@ -126,32 +128,32 @@ class Builder {
   void copy(const Operand& to, const Operand& from, bool packs = false) {
     plan_.steps.emplace_back(
         dependent_and_capped({.spec = built_in_spec("gather_linear/copy", {{"T", problem_.dtype},
-                                                                {"kSize0", from.size[0]},
-                                                                {"kSize1", from.size[1]},
-                                                                {"kSize2", from.size[2]},
-                                                                {"kToLayout", to.layout},
-                                                                {"kFromLayout", from.layout},
-                                                                {"kPacks", packs},
-                                                                {"kThreads", kCopyThreads},
-                                                                {"kUnitsPerThread", kCopyUnitsPerThread}}),
-                   .blocks = copy_blocks(from, packs ? 16 / element_bytes() : kCopyUnitsPerThread),
-                   .threads = kCopyThreads,
-                   .arguments = {to.field, from.field}}));
+                                                                           {"kSize0", from.size[0]},
+                                                                           {"kSize1", from.size[1]},
+                                                                           {"kSize2", from.size[2]},
+                                                                           {"kToLayout", to.layout},
+                                                                           {"kFromLayout", from.layout},
+                                                                           {"kPacks", packs},
+                                                                           {"kThreads", kCopyThreads},
+                                                                           {"kUnitsPerThread", kCopyUnitsPerThread}}),
+                              .blocks = copy_blocks(from, packs ? 16 / element_bytes() : kCopyUnitsPerThread),
+                              .threads = kCopyThreads,
+                              .arguments = {to.field, from.field}}));
   }
 
   void gather() {
     const Operand joined = scratch(&LaunchArgs::packed_x, {x_.field, {x_.size[0], shards_, x_.size[2]}, x_.layout});
-    plan_.steps.emplace_back(
-        dependent_and_capped({.spec = built_in_spec("gather_linear/gather", {{"T", problem_.dtype},
-                                                                  {"kRanks", problem_.ranks},
-                                                                  {"kB", x_.size[0]},
-                                                                  {"kH", x_.size[2]},
-                                                                  {"kXLayout", x_.layout},
-                                                                  {"kThreads", kCopyThreads}}),
-                   .blocks = x_.along(0, x_.along(2, {.factor = problem_.ranks}, abi::kPartBytes / element_bytes())),
-                   .threads = kCopyThreads,
-                   .arguments = {joined.field, x_.field},
-                   .payload = x_.elements(element_bytes())}));
+    plan_.steps.emplace_back(dependent_and_capped(
+        {.spec = built_in_spec("gather_linear/gather", {{"T", problem_.dtype},
+                                                        {"kRanks", problem_.ranks},
+                                                        {"kB", x_.size[0]},
+                                                        {"kH", x_.size[2]},
+                                                        {"kXLayout", x_.layout},
+                                                        {"kThreads", kCopyThreads}}),
+         .blocks = x_.along(0, x_.along(2, {.factor = problem_.ranks}, abi::kPartBytes / element_bytes())),
+         .threads = kCopyThreads,
+         .arguments = {joined.field, x_.field},
+         .payload = x_.elements(element_bytes())}));
     x_ = joined;
   }
 
@@ -161,26 +163,26 @@ class Builder {
     if (exchanges && blocks.terms.empty()) blocks.factor = std::max<std::int64_t>(blocks.factor, problem_.ranks);
     plan_.steps.emplace_back(
         dependent_and_capped({.spec = built_in_spec("gather_linear/linear", {{"T", problem_.dtype},
-                                                                  {"kR", shards_},
-                                                                  {"kB", out.size[0]},
-                                                                  {"kH", x_.size[2]},
-                                                                  {"kK", out.size[2]},
-                                                                  {"kRanks", exchanges ? problem_.ranks : 1},
-                                                                  {"kBias", problem_.bias},
-                                                                  {"kXLayout", x_.layout},
-                                                                  {"kWeightLayout", weight_.layout},
-                                                                  {"kOutLayout", out.layout},
-                                                                  {"kTensorCores", tiling.tensor_cores},
-                                                                  {"kRows", tiling.rows},
-                                                                  {"kBatch", tiling.batch},
-                                                                  {"kGroups", tiling.groups},
-                                                                  {"kSplit", tiling.split},
-                                                                  {"kUnroll", tiling.unroll}}),
-                   .blocks = blocks,
-                   .threads = tiling.threads(),
-                   .shared_bytes = tiling.shared_bytes(),
-                   .arguments = {out.field, x_.field, weight_.field, bias_.field},
-                   .payload = exchanges ? std::optional(x_.elements(element_bytes())) : std::nullopt}));
+                                                                             {"kR", shards_},
+                                                                             {"kB", out.size[0]},
+                                                                             {"kH", x_.size[2]},
+                                                                             {"kK", out.size[2]},
+                                                                             {"kRanks", exchanges ? problem_.ranks : 1},
+                                                                             {"kBias", problem_.bias},
+                                                                             {"kXLayout", x_.layout},
+                                                                             {"kWeightLayout", weight_.layout},
+                                                                             {"kOutLayout", out.layout},
+                                                                             {"kTensorCores", tiling.tensor_cores},
+                                                                             {"kRows", tiling.rows},
+                                                                             {"kBatch", tiling.batch},
+                                                                             {"kGroups", tiling.groups},
+                                                                             {"kSplit", tiling.split},
+                                                                             {"kUnroll", tiling.unroll}}),
+                              .blocks = blocks,
+                              .threads = tiling.threads(),
+                              .shared_bytes = tiling.shared_bytes(),
+                              .arguments = {out.field, x_.field, weight_.field, bias_.field},
+                              .payload = exchanges ? std::optional(x_.elements(element_bytes())) : std::nullopt}));
   }
 
   const Problem& problem_;

@@ -18,7 +18,8 @@ void fill_args(const GatherLinear& call, const RankInfo& ranks, LaunchArgs& args
   const std::int64_t b = call.out.sizes()[0], h = call.x.sizes()[last], k = call.out.sizes()[1];
   args.x = make_view(call.x.data(), {b, ranks.grouped ? 1 : r, h}, {x[last - 1], ranks.grouped ? 0 : x[0], x[last]});
   args.weight = make_view(call.weight.data(), {k, 1, r * h}, {weight[0], 0, weight[1]});
-  args.bias = make_view(call.bias ? call.bias->data() : nullptr, {1, 1, k}, {0, 0, call.bias ? call.bias->strides()[0] : 1});
+  args.bias =
+      make_view(call.bias ? call.bias->data() : nullptr, {1, 1, k}, {0, 0, call.bias ? call.bias->strides()[0] : 1});
   args.out = make_view(call.out.data(), {b, 1, k}, {call.out.strides()[0], 0, call.out.strides()[1]});
   const std::int64_t in_chunk = call.x.dtype() == DType::f32 ? kChunkBytes / 4 : kChunkBytes / 2;
   const auto packed = [in_chunk](std::int64_t rows, std::int64_t shards, std::int64_t width) {
@@ -88,28 +89,27 @@ Problem prepare(const GatherLinear& call, const RankInfo& ranks, LaunchArgs& arg
   const auto is_scattered = [dtype](const abi::View& view) {
     return std::abs(view.stride[2]) * size_of(dtype) >= kChunkBytes;
   };
-  Problem problem{.r = r,
-                  .h = h,
-                  .k = call.out.sizes()[1],
-                  .batch = b <= kLargestExactBatch
-                               ? b
-                               : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(b))),
-                  .ranks = static_cast<std::int16_t>(ranks.ranks),
-                  .dtype = dtype,
-                  .x_layout = layout(args.x),
-                  .weight_layout = layout(args.weight),
-                  .out_layout = layout(args.out),
-                  .x_is_scattered = is_scattered(args.x),
-                  .weight_is_scattered = is_scattered(args.weight),
-                  .bias = call.bias.has_value(),
-                  .one_piece = ranks.ranks == 1 || b * h * size_of(dtype) <= ranks.slot_bytes,
-                  .out_overlaps = call.out.may_overlap(call.x) || call.out.may_overlap(call.weight) ||
-                                  (call.bias && call.out.may_overlap(*call.bias)),
-                  .x_is_matrix = is_matrix(args.x, true),
-                  .weight_is_matrix = is_matrix(args.weight, true),
-                  .bias_is_vector = args.bias.stride[2] == 1,
-                  .out_is_matrix = is_matrix(args.out, false),
-                  .padded = false};
+  Problem problem{
+      .r = r,
+      .h = h,
+      .k = call.out.sizes()[1],
+      .batch = b <= kLargestExactBatch ? b : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(b))),
+      .ranks = static_cast<std::int16_t>(ranks.ranks),
+      .dtype = dtype,
+      .x_layout = layout(args.x),
+      .weight_layout = layout(args.weight),
+      .out_layout = layout(args.out),
+      .x_is_scattered = is_scattered(args.x),
+      .weight_is_scattered = is_scattered(args.weight),
+      .bias = call.bias.has_value(),
+      .one_piece = ranks.ranks == 1 || b * h * size_of(dtype) <= ranks.slot_bytes,
+      .out_overlaps = call.out.may_overlap(call.x) || call.out.may_overlap(call.weight) ||
+                      (call.bias && call.out.may_overlap(*call.bias)),
+      .x_is_matrix = is_matrix(args.x, true),
+      .weight_is_matrix = is_matrix(args.weight, true),
+      .bias_is_vector = args.bias.stride[2] == 1,
+      .out_is_matrix = is_matrix(args.out, false),
+      .padded = false};
   if (b > 2 * kLargestExactBatch && dtype != DType::f32) pad_if_worthwhile(problem, args);
   return problem;
 }

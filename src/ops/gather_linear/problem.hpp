@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "common/abi.cuh"
-#include "shapejit/gather_linear.hpp"
 #include "op/declaration.hpp"
+#include "shapejit/gather_linear.hpp"
 
 namespace shapejit::detail::linear {
 

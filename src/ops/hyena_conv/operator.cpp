@@ -18,12 +18,17 @@ void check(const HyenaConv& call, const RankInfo& ranks) {
     reject("hyena_conv: x1 is {}; the limits are 2^23 for B * D, 2^27 samples over all ranks and 2^37 elements",
            to_string(sizes));
   }
-  if (call.num_groups < 0 || call.group_dim < 1 || sizes[1] % call.group_dim != 0 || sizes[1] / call.group_dim != call.num_groups) {
-    reject("hyena_conv: num_groups is {} and group_dim is {}, but they must be counts whose product is the {} channels of x1 {}",
+  if (call.num_groups < 0 || call.group_dim < 1 || sizes[1] % call.group_dim != 0 ||
+      sizes[1] / call.group_dim != call.num_groups) {
+    reject(
+        "hyena_conv: num_groups is {} and group_dim is {}, but they must be counts whose product is the {} channels of "
+        "x1 {}",
         call.num_groups, call.group_dim, sizes[1], to_string(sizes));
   }
   if (call.sharded_filter && call.num_groups % ranks.ranks != 0) {
-    reject("hyena_conv: with sharded_filter, num_groups must be a multiple of the {} ranks, but is {}; pass the whole filter instead",
+    reject(
+        "hyena_conv: with sharded_filter, num_groups must be a multiple of the {} ranks, but is {}; pass the whole "
+        "filter instead",
         ranks.ranks, call.num_groups);
   }
 }
@@ -50,8 +55,10 @@ const Declaration& kDeclaration =
         .in(&HyenaConv::x1, "x1: dtype[B, D, L/ranks]")
         .in(&HyenaConv::x2, "x2: like x1", "the shape of x1")
         .in(&HyenaConv::v, "v: like x1", "the shape of x1")
-        .in(&HyenaConv::h, "h: h_dtype[G/shares, K]", "a filter for each group, or this rank's share with sharded_filter")
-        .in(&HyenaConv::bias, "bias?: h_dtype|f32|bf16|f16[D/shares]", "one for each channel, or this rank's share with sharded_filter")
+        .in(&HyenaConv::h, "h: h_dtype[G/shares, K]",
+            "a filter for each group, or this rank's share with sharded_filter")
+        .in(&HyenaConv::bias, "bias?: h_dtype|f32|bf16|f16[D/shares]",
+            "one for each channel, or this rank's share with sharded_filter")
         .in(&HyenaConv::num_groups, "num_groups = G")
         .in(&HyenaConv::group_dim, "group_dim = max(D/G, 1)")
         .in(&HyenaConv::zigzag, "with_zigzag_splitting = zigzag")

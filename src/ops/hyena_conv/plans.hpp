@@ -1,7 +1,7 @@
 #pragma once
 
-#include "plan/built_in.hpp"
 #include "ops/hyena_conv/problem.hpp"
+#include "plan/built_in.hpp"
 
 namespace shapejit::detail::hyena {
 

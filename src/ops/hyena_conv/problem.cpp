@@ -98,10 +98,10 @@ void prepare_sequences(const HyenaConv& call, int rank, int ranks, LaunchArgs& a
   args.sequence_count = length == 0 ? 0 : own * extent.batch;
   args.whole_bytes = args.sequence_count * pitch * bytes;
   args.sequences = {.round = 0,
-                     .count = static_cast<u32>(args.sequence_count),
-                     .per_round = 0,
-                     .batch = extent.batch,
-                     .length = static_cast<u32>(length)};
+                    .count = static_cast<u32>(args.sequence_count),
+                    .per_round = 0,
+                    .batch = extent.batch,
+                    .length = static_cast<u32>(length)};
   args.traded_tiles = tile_count({extent.batch, static_cast<u32>(share), extent.chunks, extent.chunk_length});
 }
 
@@ -117,9 +117,9 @@ Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args) 
   args.x2 = rows_of(call.x2, 1);
   args.v = rows_of(call.v, 1);
   args.extent = {.batch = static_cast<u32>(sizes[0]),
-                  .channels = static_cast<u32>(sizes[1]),
-                  .chunks = chunks,
-                  .chunk_length = static_cast<u32>(sizes[2]) / chunks};
+                 .channels = static_cast<u32>(sizes[1]),
+                 .chunks = chunks,
+                 .chunk_length = static_cast<u32>(sizes[2]) / chunks};
   args.filters = filters_of(call, sizes[2] * ranks);
   args.tiles = tile_count(args.extent);
 

@@ -5,8 +5,8 @@
 
 #include "common/abi.cuh"
 #include "hyena_conv/abi.cuh"
-#include "shapejit/hyena_conv.hpp"
 #include "op/declaration.hpp"
+#include "shapejit/hyena_conv.hpp"
 
 namespace shapejit::detail::hyena {
 

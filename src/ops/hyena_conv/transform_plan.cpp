@@ -38,8 +38,8 @@ class TransformBuilder {
     if (alone()) {
       transpose(out_aligned);
     } else {
-      trade("hyena_conv/collect", {out_aligned}, {&LaunchArgs::out, kWhole, &LaunchArgs::x1, kExtent},
-            Towards::holder, stage_bytes(problem_.dtype, kTradeWarps));
+      trade("hyena_conv/collect", {out_aligned}, {&LaunchArgs::out, kWhole, &LaunchArgs::x1, kExtent}, Towards::holder,
+            stage_bytes(problem_.dtype, kTradeWarps));
     }
     return std::move(plan_);
   }
@@ -80,24 +80,24 @@ class TransformBuilder {
       };
       return static_cast<std::int64_t>(before(end) - before(begin)) * (tile_bytes / kTileElements);
     };
-    plan_.steps.emplace_back(dependent_and_capped({
-        .spec = built_in_spec(file, std::move(constants)),
-        .blocks = SizeExpr{.factor = problem_.ranks}.times(kTiles, abi::kPartBytes / tile_bytes),
-        .threads = 32 * kTradeWarps,
-        .shared_bytes = shared_bytes,
-        .arguments = std::move(arguments),
-        .payload = SizeExpr{.factor = tile_bytes}.times(kTiles),
-        .piece_unit = tile_bytes,
-        .traffic = traffic}));
+    plan_.steps.emplace_back(
+        dependent_and_capped({.spec = built_in_spec(file, std::move(constants)),
+                              .blocks = SizeExpr{.factor = problem_.ranks}.times(kTiles, abi::kPartBytes / tile_bytes),
+                              .threads = 32 * kTradeWarps,
+                              .shared_bytes = shared_bytes,
+                              .arguments = std::move(arguments),
+                              .payload = SizeExpr{.factor = tile_bytes}.times(kTiles),
+                              .piece_unit = tile_bytes,
+                              .traffic = traffic}));
   }
 
   void transpose(const Constant& out_aligned) {
     plan_.steps.emplace_back(
         dependent_and_capped({.spec = built_in_spec("hyena_conv/transpose", {{"T", problem_.dtype}, out_aligned}),
-                   .blocks = in_field(&LaunchArgs::tiles, kTileWarps),
-                   .threads = 32 * kTileWarps,
-                   .shared_bytes = stage_bytes(problem_.dtype, kTileWarps),
-                   .arguments = {&LaunchArgs::out, kWhole, kExtent}}));
+                              .blocks = in_field(&LaunchArgs::tiles, kTileWarps),
+                              .threads = 32 * kTileWarps,
+                              .shared_bytes = stage_bytes(problem_.dtype, kTileWarps),
+                              .arguments = {&LaunchArgs::out, kWhole, kExtent}}));
   }
 
   void in_blocks(const char* file, std::vector<Constant> constants, SizeExpr jobs, std::vector<Field> arguments) {
@@ -108,11 +108,11 @@ class TransformBuilder {
     const int resident = std::min(kThreadsPerMultiprocessor / threads,
                                   228 / static_cast<int>(block_shared_bytes(block_bits_) / 1024 + 1));
     plan_.steps.emplace_back(dependent_and_capped({.spec = built_in_spec(file, std::move(constants)),
-                                        .blocks = std::move(jobs),
-                                        .threads = static_cast<unsigned>(threads),
-                                        .shared_bytes = block_shared_bytes(block_bits_),
-                                        .arguments = std::move(arguments),
-                                        .blocks_per_multiprocessor = resident}));
+                                                   .blocks = std::move(jobs),
+                                                   .threads = static_cast<unsigned>(threads),
+                                                   .shared_bytes = block_shared_bytes(block_bits_),
+                                                   .arguments = std::move(arguments),
+                                                   .blocks_per_multiprocessor = resident}));
   }
 
   void fused() {
@@ -137,10 +137,10 @@ class TransformBuilder {
                                          {"kCompact", compact()}});
     const SizeExpr each{.factor = (std::int64_t{1} << (problem_.bits - level.bits)) / kColumnThreads / columns};
     plan_.steps.emplace_back(dependent_and_capped({.spec = built_in_spec(file, std::move(constants)),
-                                        .blocks = each.times(spectra),
-                                        .threads = kColumnThreads,
-                                        .arguments = std::move(arguments),
-                                        .literals = {level.bits, level.depth}}));
+                                                   .blocks = each.times(spectra),
+                                                   .threads = kColumnThreads,
+                                                   .arguments = std::move(arguments),
+                                                   .literals = {level.bits, level.depth}}));
   }
 
   [[nodiscard]] std::vector<Level> outer_levels() const {

@@ -69,36 +69,33 @@ class Builder {
       const std::int64_t objects = args.shares.first[from + 1] - args.shares.first[from];
       return std::clamp(payload_bytes(args, dtype, objects), begin, end) - begin;
     };
-    plan_.steps.emplace_back(dependent_and_capped({
-        .spec = spec("masks/gather", {{"T", problem_.dtype}, {"kRanks", int{problem_.ranks}}}, problem_.width),
-        .blocks = blocks,
-        .threads = kGatherThreads,
-        .arguments = {&LaunchArgs::out, &LaunchArgs::own_masks,
-                      field(&LaunchArgs::objects) / &Objects::out_scores, &LaunchArgs::own_scores,
-                      &LaunchArgs::shares, &LaunchArgs::longest},
-        .payload = payload,
-        .traffic = what_it_has}));
+    plan_.steps.emplace_back(dependent_and_capped(
+        {.spec = spec("masks/gather", {{"T", problem_.dtype}, {"kRanks", int{problem_.ranks}}}, problem_.width),
+         .blocks = blocks,
+         .threads = kGatherThreads,
+         .arguments = {&LaunchArgs::out, &LaunchArgs::own_masks, field(&LaunchArgs::objects) / &Objects::out_scores,
+                       &LaunchArgs::own_scores, &LaunchArgs::shares, &LaunchArgs::longest},
+         .payload = payload,
+         .traffic = what_it_has}));
   }
 
   void pack(FieldOf<Operand> operand, DType dtype, const Packing& packing) {
     if (packing.bits) {
-      plan_.scratch.push_back(
-          {operand / kBits / &Bits::steps, in_field(operand / &Operand::steps_bytes)});
+      plan_.scratch.push_back({operand / kBits / &Bits::steps, in_field(operand / &Operand::steps_bytes)});
       if (packing.for_product) plan_.scratch.push_back({&LaunchArgs::margin, {.factor = kOverread * kStepBytes}});
-      plan_.scratch.push_back(
-          {operand / kBits / &Bits::areas, in_field(operand / &Operand::areas_bytes)});
+      plan_.scratch.push_back({operand / kBits / &Bits::areas, in_field(operand / &Operand::areas_bytes)});
     }
-    plan_.steps.emplace_back(dependent_and_capped({
-        .spec = spec("masks/pack",
-                     {{"T", dtype},
-                      {"kCopy", packing.copy},
-                      {"kBits", packing.bits},
-                      {"kHalves", problem_.task == Task::suppress}},
-                     problem_.width),
-        .blocks = in_field(operand / &Operand::pack_blocks),
-        .threads = kThreads,
-        .arguments = {&LaunchArgs::out, operand / &Operand::stack, operand / kBits,
-                      packing.clears ? &LaunchArgs::sums : &LaunchArgs::no_sums, &LaunchArgs::objects}}));
+    plan_.steps.emplace_back(dependent_and_capped(
+        {.spec = spec("masks/pack",
+                      {{"T", dtype},
+                       {"kCopy", packing.copy},
+                       {"kBits", packing.bits},
+                       {"kHalves", problem_.task == Task::suppress}},
+                      problem_.width),
+         .blocks = in_field(operand / &Operand::pack_blocks),
+         .threads = kThreads,
+         .arguments = {&LaunchArgs::out, operand / &Operand::stack, operand / kBits,
+                       packing.clears ? &LaunchArgs::sums : &LaunchArgs::no_sums, &LaunchArgs::objects}}));
   }
 
   void gather_and_pack(const Packing& packing) {
@@ -111,29 +108,30 @@ class Builder {
     // It touches no pixels, so one width serves all.
     plan_.steps.emplace_back(
         dependent_and_capped({.spec = spec("masks/pairs", {{"kSuppress", problem_.task == Task::suppress}}, 1),
-                   .blocks = in_field(&LaunchArgs::pairs_blocks),
-                   .threads = kThreads,
-                   .arguments = {&LaunchArgs::ious, field(&LaunchArgs::a) / kBits, second / kBits,
-                                 &LaunchArgs::sums, &LaunchArgs::objects},
-                   .blocks_per_multiprocessor = 1}));
+                              .blocks = in_field(&LaunchArgs::pairs_blocks),
+                              .threads = kThreads,
+                              .arguments = {&LaunchArgs::ious, field(&LaunchArgs::a) / kBits, second / kBits,
+                                            &LaunchArgs::sums, &LaunchArgs::objects},
+                              .blocks_per_multiprocessor = 1}));
   }
 
   void screen() {
     plan_.scratch.push_back({field(&LaunchArgs::objects) / &Objects::undecided, {.factor = sizeof(abi::u32)}});
-    plan_.steps.emplace_back(dependent_and_capped({.spec = spec("masks/screen", {}, 1),
-                                        .blocks = in_field(field(&LaunchArgs::out) / &Stack::count),
-                                        .threads = kThreads,
-                                        .arguments = {field(&LaunchArgs::a) / kBits, &LaunchArgs::objects}}));
+    plan_.steps.emplace_back(
+        dependent_and_capped({.spec = spec("masks/screen", {}, 1),
+                              .blocks = in_field(field(&LaunchArgs::out) / &Stack::count),
+                              .threads = kThreads,
+                              .arguments = {field(&LaunchArgs::a) / kBits, &LaunchArgs::objects}}));
   }
 
   // The last launch, which writes what `pack` left.
   KernelStep writing(const char* name, CountField blocks) const {
     const DType dtype = copies() ? problem_.dtype : DType::f32;
     return dependent_and_capped({.spec = spec(name, {{"T", dtype}, {"kCopy", safe_copy()}}, problem_.width),
-            .blocks = in_field(blocks),
-            .threads = kThreads,
-            .arguments = {&LaunchArgs::out, field(&LaunchArgs::a) / &Operand::stack,
-                          field(&LaunchArgs::a) / kBits, &LaunchArgs::objects}});
+                                 .blocks = in_field(blocks),
+                                 .threads = kThreads,
+                                 .arguments = {&LaunchArgs::out, field(&LaunchArgs::a) / &Operand::stack,
+                                               field(&LaunchArgs::a) / kBits, &LaunchArgs::objects}});
   }
 
   void sift() { plan_.steps.emplace_back(writing("masks/sift", &LaunchArgs::sift_blocks)); }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "plan/built_in.hpp"
 #include "ops/masks/problem.hpp"
+#include "plan/built_in.hpp"
 
 namespace shapejit::detail::masks {
 

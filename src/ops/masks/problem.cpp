@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/numbers.hpp"
 #include "plan/layout.hpp"
-#include <numeric>
 
 namespace shapejit::detail::masks {
 namespace {
@@ -184,7 +184,7 @@ Problem prepare_iou(const MaskIou& call, const RankInfo& /*ranks*/, LaunchArgs& 
   args.a = operand_of(stack_of(call.a));
   args.b = operand_of(stack_of(call.b));
   args.ious = make_view(call.out.data(), {args.a.stack.count, 1, args.b.stack.count},
-                         {call.out.strides()[0], 0, call.out.strides()[1]});
+                        {call.out.strides()[0], 0, call.out.strides()[1]});
   divide_pairs(args, ceil_div(args.a.stack.count, kTile) * ceil_div(args.b.stack.count, kTile), INT64_MAX);
   // A bool is read as a byte, whatever value that holds.
   const auto read_as = [](const Tensor& stack) { return stack.dtype() == DType::boolean ? DType::u8 : stack.dtype(); };

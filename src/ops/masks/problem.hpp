@@ -5,8 +5,8 @@
 
 #include "common/abi.cuh"
 #include "masks/abi.cuh"
-#include "shapejit/masks.hpp"
 #include "op/declaration.hpp"
+#include "shapejit/masks.hpp"
 
 namespace shapejit::detail::masks {
 

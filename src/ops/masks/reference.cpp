@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "shapejit/masks.hpp"
 #include "op/comparison.hpp"
+#include "shapejit/masks.hpp"
 
 namespace shapejit::detail::masks {
 namespace {
@@ -83,7 +83,8 @@ Verdict compare_gathering(const Keys& /*keys*/, const Arrays& inputs, const Arra
 }
 
 Verdict compare_suppression(const Keys& keys, const Arrays& inputs, const Arrays& results) {
-  Arrays expected = reference_suppression(inputs.at("masks"), inputs.at("last_occluded"), static_cast<float>(keys.real("threshold")), keys.flag("reverse"));
+  Arrays expected = reference_suppression(inputs.at("masks"), inputs.at("last_occluded"),
+                                          static_cast<float>(keys.real("threshold")), keys.flag("reverse"));
   return compare_exactly(results, with_scores(std::move(expected), inputs));
 }
 

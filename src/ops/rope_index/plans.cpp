@@ -83,11 +83,11 @@ Plan direct(const Problem& problem) {
       {"kReaders", unsigned{kDirectSliceWords}}};
   const RopeConvention& rules = problem.convention;
   return {.name = "direct",
-          .steps = {dependent_and_capped({
-              .spec = kernel("rope_index/direct", {sizes, for_reading(problem), for_blocks(rules), for_writing(rules)}),
-              .blocks = in_field(&LaunchArgs::direct_jobs),
-              .threads = 32 * (kDirectSliceWords + 2),
-              .arguments = {kResults, kTokens, kGrids, kStatus, kCarried}})},
+          .steps = {dependent_and_capped({.spec = kernel("rope_index/direct", {sizes, for_reading(problem),
+                                                                               for_blocks(rules), for_writing(rules)}),
+                                          .blocks = in_field(&LaunchArgs::direct_jobs),
+                                          .threads = 32 * (kDirectSliceWords + 2),
+                                          .arguments = {kResults, kTokens, kGrids, kStatus, kCarried}})},
           .reporting = {{.status = kStatus, .describe = describe_fault}}};
 }
 
@@ -111,25 +111,25 @@ Plan in_tiles(const Problem& problem, const std::string& name) {
             .scratch = scratch_for(rules),
             .reporting = {{.status = kStatus, .describe = describe_fault}},
             .generic = name == "generic"};
-  plan.steps.emplace_back(dependent_and_capped({
-      .spec = kernel("rope_index/survey", {for_reading(problem), for_blocks(rules), {{"kReaders", kTileWarps}}}),
-      .blocks = in_field(&LaunchArgs::survey_jobs),
-      .threads = 32 * kTileWarps,
-      .arguments = {kWorkspace, kTokens, kGrids, kCarried}}));
+  plan.steps.emplace_back(dependent_and_capped(
+      {.spec = kernel("rope_index/survey", {for_reading(problem), for_blocks(rules), {{"kReaders", kTileWarps}}}),
+       .blocks = in_field(&LaunchArgs::survey_jobs),
+       .threads = 32 * kTileWarps,
+       .arguments = {kWorkspace, kTokens, kGrids, kCarried}}));
   if (accumulates) {
     plan.steps.emplace_back(
-        dependent_and_capped({.spec = built_in_spec("rope_index/accumulate",
-                                         {{"kByTokenType", rules.by_token_type}, {"kThreads", kAccumulateThreads}}),
-                   .blocks = {},
-                   .threads = kAccumulateThreads,
-                   .arguments = {kWorkspace, kTokens}}));
+        dependent_and_capped({.spec = built_in_spec("rope_index/accumulate", {{"kByTokenType", rules.by_token_type},
+                                                                              {"kThreads", kAccumulateThreads}}),
+                              .blocks = {},
+                              .threads = kAccumulateThreads,
+                              .arguments = {kWorkspace, kTokens}}));
   }
   const Constants layout{{"kAccumulated", accumulates}, {"kWriters", kTileWarps}};
   plan.steps.emplace_back(
       dependent_and_capped({.spec = kernel("rope_index/place", {layout, for_blocks(rules), for_writing(rules)}),
-                 .blocks = in_field(&LaunchArgs::tiles),
-                 .threads = 32 * (kTileWarps + 1),
-                 .arguments = {kResults, kWorkspace, kTokens, kGrids, kStatus}}));
+                            .blocks = in_field(&LaunchArgs::tiles),
+                            .threads = 32 * (kTileWarps + 1),
+                            .arguments = {kResults, kWorkspace, kTokens, kGrids, kStatus}}));
   return plan;
 }
 

@@ -115,15 +115,14 @@ Problem prepare(const RopeIndex& call, const RankInfo& /*ranks*/, LaunchArgs& ar
   TableReader tables(ids.device(), args);
   const Dims& strides = call.positions.strides();
   args.tokens = tokens_of(call);
-  args.grids = {.sizes = {tables.sizes(call.image_grid_thw),
-                           tables.sizes(call.video_grid_thw)},
-                 .seconds = tables.seconds(call.second_per_grid_ts),
-                 .merge = static_cast<int>(call.spatial_merge_size),
-                 .tokens_per_second = call.tokens_per_second};
+  args.grids = {.sizes = {tables.sizes(call.image_grid_thw), tables.sizes(call.video_grid_thw)},
+                .seconds = tables.seconds(call.second_per_grid_ts),
+                .merge = static_cast<int>(call.spatial_merge_size),
+                .tokens_per_second = call.tokens_per_second};
   args.results = {.positions = static_cast<rope::i64*>(call.positions.data()),
-                   .stride = {strides[0], strides[1], strides[2]},
-                   .deltas = static_cast<rope::i64*>(call.deltas.data()),
-                   .delta_stride = call.deltas.strides()[0]};
+                  .stride = {strides[0], strides[1], strides[2]},
+                  .deltas = static_cast<rope::i64*>(call.deltas.data()),
+                  .delta_stride = call.deltas.strides()[0]};
 
   const std::int64_t grids = std::int64_t{args.grids.sizes[0].count} + args.grids.sizes[1].count;
   args.rows = args.tokens.rows;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "common/abi.cuh"
+#include "op/declaration.hpp"
 #include "rope_index/abi.cuh"
 #include "shapejit/rope_index.hpp"
-#include "op/declaration.hpp"
 
 namespace shapejit::detail::mrope {
 

@@ -102,14 +102,19 @@ class Prompts {
 void make_prompts(const Keys& keys, Arrays& inputs, std::mt19937_64& random) {
   const TensorSpecs wanted = keys.inputs();
   if (inputs.empty()) {
-    const BatchSizes sizes{.rows = keys["B"], .length = keys["S"], .images = keys["images"], .videos = keys["videos"],
-                           .seconds = keys["seconds"], .masked = wanted.contains("attention_mask")};
+    const BatchSizes sizes{.rows = keys["B"],
+                           .length = keys["S"],
+                           .images = keys["images"],
+                           .videos = keys["videos"],
+                           .seconds = keys["seconds"],
+                           .masked = wanted.contains("attention_mask")};
     inputs = Prompts(sizes, settings_of(keys), random).make();
     std::erase_if(inputs, [&](const auto& input) { return !wanted.contains(input.first); });
   }
   for (const auto& [name, spec] : wanted) {
     if (inputs.contains(name)) continue;
-    if (name != "second_per_grid_ts") reject("rope_index: the shape needs {}, which must be given since input_ids is", name);
+    if (name != "second_per_grid_ts")
+      reject("rope_index: the shape needs {}, which must be given since input_ids is", name);
     Array& seconds = inputs.emplace(name, Array(spec.dtype, spec.sizes)).first->second;
     for (std::int64_t i = 0; i < seconds.elements(); ++i) seconds.set(i, 1);  // as missing ones count
   }

@@ -1,8 +1,8 @@
 #include <set>
 
-#include "store/entry.hpp"
 #include "core/files.hpp"
 #include "ops/gather_linear/trial.hpp"
+#include "store/entry.hpp"
 
 namespace shapejit::testing {
 namespace {

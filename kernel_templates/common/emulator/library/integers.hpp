@@ -111,11 +111,12 @@ SHAPEJIT_DOT(__dp2a_hi, unsigned, unsigned short, unsigned char, ushort2, uchar4
   SHAPEJIT_SIMD(name##s, signed, result) SHAPEJIT_SIMD(name##u, unsigned, result)
 #define SHAPEJIT_ORDER(name, is) \
   SHAPEJIT_EITHER_SIGN(__vcmp##name, -(x is y)) SHAPEJIT_EITHER_SIGN(__vset##name, x is y)
-#define SHAPEJIT_EXTREME(name, result)                                                                                 \
-  SHAPEJIT_PARTS(name##_s32, int, int, result)                                                                         \
-  SHAPEJIT_PARTS(name##_u32, unsigned, unsigned, result)                                                               \
-  SHAPEJIT_PARTS(name##_s16x2, unsigned, short, result) SHAPEJIT_PARTS(name##_u16x2, unsigned, unsigned short, result) \
-      SHAPEJIT_PARTS(name##_s32_relu, int, int, max(result, 0))                                                        \
+#define SHAPEJIT_EXTREME(name, result)                           \
+  SHAPEJIT_PARTS(name##_s32, int, int, result)                   \
+  SHAPEJIT_PARTS(name##_u32, unsigned, unsigned, result)         \
+  SHAPEJIT_PARTS(name##_s16x2, unsigned, short, result)          \
+  SHAPEJIT_PARTS(name##_u16x2, unsigned, unsigned short, result) \
+      SHAPEJIT_PARTS(name##_s32_relu, int, int, max(result, 0))  \
           SHAPEJIT_PARTS(name##_s16x2_relu, unsigned, short, max(result, 0))
 // clang-format off
 SHAPEJIT_SIMD(__vabs, signed, max(x, -x))
