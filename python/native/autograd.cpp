@@ -23,7 +23,7 @@ void refuse_tangents(const char* kernel, const KernelArguments& arguments) {
     level = PyUnicode_InternFromString("_current_level");
   }
   if (nb::cast<int>(nb::getattr(forward_ad, level)) < 0) return;
-  nb::module_::import_("shapejit._kernel_gradients").attr("refuse_tangents")(kernel, list_of(arguments.arrays()));
+  nb::module_::import_("shapejit._torch.kernel_gradients").attr("refuse_tangents")(kernel, list_of(arguments.arrays()));
 }
 
 void tell_autograd(const char* kernel, const KernelArguments& arguments) {
@@ -37,7 +37,7 @@ void tell_autograd(const char* kernel, const KernelArguments& arguments) {
   if (!arguments.written().empty()) increment_version(list_of(arguments.written()));
   const auto wants = [](nb::handle tensor) { return nb::getattr(tensor, requires_grad).is(nb::handle(Py_True)); };
   if (std::ranges::none_of(arguments.arrays(), wants)) return;
-  nb::module_::import_("shapejit._kernel_gradients")
+  nb::module_::import_("shapejit._torch.kernel_gradients")
       .attr("forbid")(kernel, list_of(arguments.arrays()), list_of(arguments.written()), list_of(arguments.outputs()));
 }
 

@@ -4,9 +4,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 from shapejit import _native
-from shapejit._async_kernel import AsyncKernel, compile_async
-from shapejit._build import Build, build
-from shapejit._defined import DefinedOperator, operator
 from shapejit._errors import ArgumentError, Error
 from shapejit._group import Group
 from shapejit._ops.gather_linear import gather_linear
@@ -14,9 +11,12 @@ from shapejit._ops.hyena_conv import hyena_conv
 from shapejit._ops.hyena_mixer import hyena_mixer
 from shapejit._ops.masks import gather_masks, mask_iou, suppress_masks
 from shapejit._ops.rope_index import rope_index
-from shapejit._templates import Kernel, Output, compile
-from shapejit._tensor_map import TensorMap, make_tensor_map
-from shapejit._tuning import tune, tuned
+from shapejit._own.async_kernel import AsyncKernel, compile_async
+from shapejit._own.build import Build, build
+from shapejit._own.defined import DefinedOperator, operator
+from shapejit._own.templates import Kernel, Output, compile
+from shapejit._own.tensor_map import TensorMap, make_tensor_map
+from shapejit._own.tuning import tune, tuned
 
 __all__ = [
     "ArgumentError",

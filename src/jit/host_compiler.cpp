@@ -53,6 +53,12 @@ Arguments language_flags(const Program& program) {
   flags.emplace_back("-O1");
 #endif
   if (program.built_in) return flags;
+  // A variable's size is read from its symbol, which a red zone would enlarge.
+#if defined(__SANITIZE_ADDRESS__) && defined(__clang__)
+  flags = flags + Arguments{"-mllvm", "-asan-globals=0"};
+#elif defined(__SANITIZE_ADDRESS__)
+  flags.emplace_back("--param=asan-globals=0");
+#endif
   // NVRTC takes what these let pass, and a GPU defines what happens on an overflow, a wide shift or a wide conversion.
   flags =
       flags + Arguments{"-fpermissive",      "-Wno-narrowing",

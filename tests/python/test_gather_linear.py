@@ -86,7 +86,7 @@ def test_a_shape_compiles_once(device):
         (0, lambda x: x[0, 0], r"x is \[32\], but must be \[R, B, H\]"),
         (0, lambda x: x.double(), "x is f64, but must be f32, bf16 or f16"),
         (2, lambda bias: bias.half(), "bias is f16, but x is f32"),
-        (0, lambda x: x.to(torch.complex64), "x is torch.complex64"),
+        (0, lambda x: x.to(torch.complex64), "x is c64, but must be f32"),
         (1, lambda weight: weight.to("meta"), "weight must be a plain, strided tensor"),
         (1, lambda weight: weight.tolist(), "weight is a list, but must be a torch.Tensor"),
         (0, lambda x: None, "x is a NoneType"),

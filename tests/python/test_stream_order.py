@@ -8,7 +8,7 @@ import torch
 from kinds import kind_named
 
 import shapejit
-from shapejit import _templates
+from shapejit._own import templates
 
 LATE_COPY = """
 extern "C" __global__ void late_copy(const float* from, float* to, int count, long long cycles) {
@@ -63,12 +63,12 @@ def test_cupy_calls_queue_on_its_current_stream(cupy, sizes):
 @pytest.mark.parametrize("name", ["cupy", "torch"])
 def test_templates_queue_on_the_current_stream(name):
     kind = kind_named(name, "cuda")
-    late_copy = _templates.compile(LATE_COPY, "late_copy")
+    late_copy = templates.compile(LATE_COPY, "late_copy")
     values = np.arange(1024, dtype=np.float32)
     stream = sys.modules["cupy"].cuda.Stream(non_blocking=True) if name == "cupy" else torch.cuda.Stream()
 
     def chain(step, cycles):
-        return late_copy(source + step, _templates.Output(1024, "f32"), 1024, cycles, grid=1, block=256) * 2
+        return late_copy(source + step, templates.Output(1024, "f32"), 1024, cycles, grid=1, block=256) * 2
 
     with stream if name == "cupy" else torch.cuda.stream(stream):
         source = kind.put(values)
@@ -129,11 +129,11 @@ def test_jax_calls_wait_for_their_arrays(device, sizes):
 @pytest.mark.gpu
 def test_jax_may_free_an_input_and_use_the_output_as_soon_as_a_call_returns():
     kind = kind_named("jax", "cuda")
-    late_copy = _templates.compile(LATE_COPY, "late_copy")
+    late_copy = templates.compile(LATE_COPY, "late_copy")
     values = np.arange(1024, dtype=np.float32)
     source = kind.put(values)
     for step, cycles in [(1, 0), (5, SLOW)]:
-        copied = late_copy(source + step, _templates.Output(1024, "f32"), 1024, cycles, grid=1, block=256)
+        copied = late_copy(source + step, templates.Output(1024, "f32"), 1024, cycles, grid=1, block=256)
         reusing_its_memory = [source - 9 for _ in range(8)]
         np.testing.assert_array_equal(kind.get(copied * 2), 2 * (values + step))
         np.testing.assert_array_equal(kind.get(reusing_its_memory[0]), values - 9)

@@ -73,11 +73,7 @@ std::optional<ShapeList> list_of(const Request& request) {
     refuse_option(request.keys[0], "a list's lines give their own keys; write it in them, or name an operator");
   ShapeList list = ShapeList::read(request.op);
   if (list.size() == 0) throw Error(ErrorKind::argument, request.op + " lists no shapes");
-  const auto is_operator = [](const ListedShape& listed) { return listed.op != "group"; };
-  if (list.size() == list.shapes().size() || std::ranges::any_of(list.shapes(), is_operator)) return list;
-  throw Error(ErrorKind::argument, request.op +
-                                       " lists only templates, which have no shapes or candidates; make each an "
-                                       "operator, or tune it in its program");
+  return list;
 }
 
 int for_each_shape(const Request& request, int (*command)(const Request&)) {
@@ -86,6 +82,11 @@ int for_each_shape(const Request& request, int (*command)(const Request&)) {
   if (!list) {
     one.listed = operator_of(request);
     return command(one);
+  }
+  const auto is_operator = [](const ListedShape& listed) { return listed.op != "group"; };
+  if (list->size() != list->shapes().size() && std::ranges::none_of(list->shapes(), is_operator)) {
+    throw Error(ErrorKind::argument,
+                request.op + " lists only templates, which have no shapes or candidates; make each an operator");
   }
   if (!request.inputs.empty() || !request.outputs.empty())
     throw Error(ErrorKind::argument,

@@ -5,7 +5,7 @@ from typing import Any
 
 from shapejit import _native
 from shapejit._errors import ArgumentError, a_type
-from shapejit._recipe import device_index
+from shapejit._own.recipe import device_index
 
 
 def tune(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shapejit import _native
 from shapejit._errors import ArgumentError, a_type
-from shapejit._recipe import Path, recipe_of
+from shapejit._own.recipe import Path, recipe_of
 
 
 class Build(NamedTuple):

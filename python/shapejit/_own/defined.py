@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from shapejit._declared_backward import backward_of
-from shapejit._definition import Definition
 from shapejit._errors import ArgumentError, a_type
 from shapejit._group import Group
 from shapejit._operator import Operator, Values
-from shapejit._recipe import Path, recipe_of
+from shapejit._own.declared_backward import backward_of
+from shapejit._own.definition import Definition
+from shapejit._own.recipe import Path, recipe_of
 
 Expression = int | str
 _Function = Callable[..., Any]

@@ -9,7 +9,7 @@ from typing import Any
 from shapejit import _native
 from shapejit._errors import ArgumentError, Error
 from shapejit._group import Group
-from shapejit._recipe import Path, Recipe, device_index, dtype_name, recipe_of
+from shapejit._own.recipe import Path, Recipe, device_index, dtype_name, recipe_of
 
 # Of a pickled Kernel. A new field of Recipe needs a default, and any other change a new number.
 _PICKLE_VERSION = 1

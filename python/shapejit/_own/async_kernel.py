@@ -7,8 +7,8 @@ from typing import Any
 
 from shapejit import _native
 from shapejit._errors import ArgumentError, a_type
-from shapejit._recipe import Path, Recipe, recipe_of
-from shapejit._templates import Kernel
+from shapejit._own.recipe import Path, Recipe, recipe_of
+from shapejit._own.templates import Kernel
 
 
 class AsyncKernel:

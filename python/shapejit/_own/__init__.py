@@ -1,0 +1,1 @@
+"""Your own kernels and operators."""
