@@ -95,6 +95,7 @@ test_sanitized() {
   step "C++ tests under ASan and UBSan; those that need a GPU are skipped here"
   export CUDA_VISIBLE_DEVICES=-1 GTEST_TOTAL_SHARDS=$((4 * jobs + 1)) SHAPEJIT_TEST_FOLDER=$scratch/sanitized
   mkdir "$SHAPEJIT_TEST_FOLDER"
+  chmod o+x "$scratch" # some tests act as other users
   # shellcheck disable=SC2016
   seq 0 $((GTEST_TOTAL_SHARDS - 1)) | xargs -P "$jobs" -I{} bash -c \
     'log=$(GTEST_SHARD_INDEX={} "$0" --gtest_brief=1 2>&1) || { grep -vE "Skipped$|^needs a GPU$" <<<"$log"; exit 1; }; grep "^\[" <<<"$log"' \

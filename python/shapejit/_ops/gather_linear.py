@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 def _backward(grad_out: Tensor, x: Tensor, weight: Tensor, needed: list[str]) -> dict[str, Tensor | None]:
     shards = x if x.ndim == 3 else x[None]
     count, _, width = shards.shape
+    of_shards = (grad_out @ weight).unflatten(1, (count, width)).transpose(0, 1) if "x" in needed else None
     return {
-        "x": (grad_out @ weight).unflatten(1, (count, width)).transpose(0, 1).reshape(x.shape) if "x" in needed else None,
+        "x": None if of_shards is None else of_shards.reshape(x.shape),
         "weight": grad_out.T @ shards.transpose(0, 1).flatten(1) if "weight" in needed else None,
         "bias": grad_out.sum(0) if "bias" in needed else None,
     }

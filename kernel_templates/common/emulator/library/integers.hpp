@@ -116,8 +116,8 @@ SHAPEJIT_DOT(__dp2a_hi, unsigned, unsigned short, unsigned char, ushort2, uchar4
   SHAPEJIT_PARTS(name##_u32, unsigned, unsigned, result)         \
   SHAPEJIT_PARTS(name##_s16x2, unsigned, short, result)          \
   SHAPEJIT_PARTS(name##_u16x2, unsigned, unsigned short, result) \
-      SHAPEJIT_PARTS(name##_s32_relu, int, int, max(result, 0))  \
-          SHAPEJIT_PARTS(name##_s16x2_relu, unsigned, short, max(result, 0))
+  SHAPEJIT_PARTS(name##_s32_relu, int, int, max(result, 0))      \
+  SHAPEJIT_PARTS(name##_s16x2_relu, unsigned, short, max(result, 0))
 // clang-format off
 SHAPEJIT_SIMD(__vabs, signed, max(x, -x))
 SHAPEJIT_SIMD(__vabsss, signed, saturated<P>(max(x, -x)))
