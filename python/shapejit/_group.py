@@ -6,8 +6,8 @@ import weakref
 from typing import TYPE_CHECKING, NoReturn
 
 from shapejit import _native
-from shapejit._torch.distributed import check_process_group, join, on_any_rank, resolved
 from shapejit._errors import ArgumentError
+from shapejit._torch.distributed import check_process_group, join, on_any_rank, resolved
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable

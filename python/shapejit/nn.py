@@ -11,8 +11,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.modules import module as _modules
 
-from shapejit._numbers import whole
 from shapejit._errors import ArgumentError
+from shapejit._numbers import whole
 from shapejit._ops.gather_linear import gather_linear
 from shapejit._ops.masks import gather_masks
 from shapejit._torch.tensor_memory import may_convert

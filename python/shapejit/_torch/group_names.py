@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from shapejit._torch.distributed import check_process_group
 from shapejit._errors import ArgumentError
 from shapejit._group import Group, groups_by_id, native_group
+from shapejit._torch.distributed import check_process_group
 
 if TYPE_CHECKING:
     from torch import Tensor
