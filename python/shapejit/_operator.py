@@ -24,10 +24,11 @@ LISTENERS: list[Callable[[Operator], None]] = []
 class Operator:
     """One of the library's operators by its name, or a user's as a native one with a `torch_name` for its custom ops.
 
-    `backward` returns a dict of the inputs' gradients by name, on one rank. Its parameters, or `backward_takes`, say
-    what it gets: the gradient of an output as `grad_NAME`, any input or output by its name, and the names of the inputs
-    that need a gradient as `needed`. Without one, asking for a gradient raises. The results of a `stepwise` operator,
-    like those of `a > 0`, require none. `convert` has a function for each input that takes more than the library does.
+    `backward` returns a dict of the inputs' gradients by name. Its parameters, or `backward_takes`, say what it gets:
+    the gradient of an output as `grad_NAME`, any input or output by its name, the names of the inputs that need a
+    gradient as `needed`, and the call's `group`. One that takes no `group` serves only one rank. Without one, asking
+    for a gradient raises. The results of a `stepwise` operator, like those of `a > 0`, require none. `convert` has a
+    function for each input that takes more than the library does.
     """
 
     def __init__(
@@ -93,7 +94,7 @@ class Operator:
                 native.refuse()
             raise
         if recorded:
-            return _torch.autograd.record(self, values, native)
+            return _torch.autograd.record(self, values, group)
         results = self._call(values, native, out)
         if (out is not None or self.updated) and "torch" in modules:
             _torch.gradients.mark_written(self, values, out)

@@ -10,18 +10,19 @@ import torch
 from torch import Tensor
 
 from shapejit._errors import Error
+from shapejit._group import native_group
 from shapejit._torch.gradients import mark_written
+from shapejit._torch.group_names import find_group
 from shapejit._torch.modes import tracing
 
 if TYPE_CHECKING:
-    from shapejit import _native
     from shapejit._operator import Operator, Values
 
 Gradients = tuple[Tensor | None, ...]
 
 
-def remember(op: Operator, ctx: Any, values: Values, results: Sequence[Tensor | None], ranks: int) -> None:
-    """Keeps only what the backward pass names."""
+def remember(op: Operator, ctx: Any, values: Values, results: Sequence[Tensor | None], group: Any, ranks: int) -> None:
+    """Keeps only what the backward pass names. A custom op gives its `group` by name."""
     if op.stepwise:
         ctx.mark_non_differentiable(*results)
         return
@@ -29,7 +30,7 @@ def remember(op: Operator, ctx: Any, values: Values, results: Sequence[Tensor | 
     ctx.obstacle = _obstacle(op, values, ranks)
     if ctx.obstacle is not None:
         return
-    named = dict(zip(op.names, values, strict=False))
+    named = {"group": group} | dict(zip(op.names, values, strict=False))
     named.update((output.name, result) for output, result in zip(op.outputs, results, strict=False))
     wanted = {name: named[name] for name in op.backward_takes if name in named}
     ctx.saved_names = [name for name, value in wanted.items() if isinstance(value, Tensor)]
@@ -61,9 +62,9 @@ def gradients_of(op: Operator, ctx: Any, incoming: Sequence[Tensor], needs: Sequ
 
 def _obstacle(op: Operator, values: Values, ranks: int) -> str | None:
     updated = [op.names[index] for index in op.updated if values[index] is not None]
-    if op.backward is not None and ranks == 1 and not updated:
+    if op.backward is not None and (ranks == 1 or "group" in op.backward_takes) and not updated:
         return None
-    where = "" if op.backward is None else " across ranks" if ranks > 1 else f" while it updates {updated[0]}"
+    where = "" if op.backward is None else f" while it updates {updated[0]}" if updated else " across ranks"
     return f"{op.name} has no backward{where}; call it under torch.no_grad(), or detach its inputs"
 
 
@@ -72,6 +73,8 @@ def _computed(op: Operator, ctx: Any, incoming: Sequence[Tensor], needs: Sequenc
     known = ctx.plain_values | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
     known.update((f"grad_{output.name}", each) for output, each in zip(op.outputs, incoming, strict=False))
     known["needed"] = [name for name, needed in zip(op.names, needs, strict=False) if needed]
+    if op.collective and isinstance(known.get("group"), str):
+        known["group"] = find_group(known["group"])
     found = op.backward(*[known[name] for name in op.backward_takes])
     gradients = tuple(found.get(op.names[index]) if needed else None for index, needed in enumerate(needs))
     for name, gradient, form in zip(op.names, gradients, ctx.forms, strict=False):
@@ -82,10 +85,12 @@ def _computed(op: Operator, ctx: Any, incoming: Sequence[Tensor], needs: Sequenc
 
 class _Recorded(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, op: Operator, group: _native.Group | None, *values: Any) -> Any:
-        results = op.native.call(values, group, None)
+    def forward(ctx: Any, op: Operator, group: Any, *values: Any) -> Any:
+        native = None if group is None else native_group(group, values[0])
+        results = op.native.call(values, native, None)
         ctx.op = op
-        remember(op, ctx, values, results if len(op.outputs) > 1 else (results,), 1 if group is None else group.size)
+        ranks = 1 if native is None else native.size
+        remember(op, ctx, values, results if len(op.outputs) > 1 else (results,), group, ranks)
         return results
 
     @staticmethod
@@ -99,7 +104,7 @@ def _function_of(name: str) -> Any:
     return type(name.title().replace("_", "").replace(".", ""), (_Recorded,), {})
 
 
-def record(op: Operator, values: Values, group: _native.Group | None) -> Any:
+def record(op: Operator, values: Values, group: Any) -> Any:
     """An eager call that autograd hears of."""
     results = _function_of(op.name).apply(op, group, *values)
     if op.updated:

@@ -75,7 +75,8 @@ def _define_pure(op: Operator, name: str, parameters: list[str], read: _Function
 
     def set_up(ctx: Any, inputs: Values, output: Any) -> None:
         values, group = read(inputs)
-        remember(op, ctx, values, output if isinstance(output, tuple) else (output,), size_in_name(group) or 1)
+        results = output if isinstance(output, tuple) else (output,)
+        remember(op, ctx, values, results, group, size_in_name(group) or 1)
 
     def backward(ctx: Any, *incoming: Tensor) -> Any:
         return gradients_of(op, ctx, incoming, ctx.needs_input_grad)

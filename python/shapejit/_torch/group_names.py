@@ -62,7 +62,7 @@ def _name_at(address: int) -> str:
 
 
 def named_group(name: str, tensor: Tensor) -> _native.Group:
-    return native_group(_find(name), tensor)
+    return native_group(find_group(name), tensor)
 
 
 def size_in_name(name: str | None) -> int | None:
@@ -70,7 +70,7 @@ def size_in_name(name: str | None) -> int | None:
     return None if name is None else int(name.rpartition(":")[2])
 
 
-def _find(name: str) -> Group | ProcessGroup:
+def find_group(name: str) -> Group | ProcessGroup:
     group = _groups.get(name)
     if group is None:
         raise ArgumentError(
