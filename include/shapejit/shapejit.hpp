@@ -6,6 +6,7 @@
 #include "shapejit/bundle.hpp"
 #include "shapejit/cache.hpp"
 #include "shapejit/call.hpp"
+#include "shapejit/collectives.hpp"
 #include "shapejit/engine.hpp"
 #include "shapejit/error.hpp"
 #include "shapejit/gather_linear.hpp"

@@ -33,12 +33,18 @@ class Exchange {
   // it. All raise the same flags. `value_of(i)` returns unit i of this rank's whole payload.
   template <class Unit, class ValueOf>
   __device__ __forceinline__ void send_values(u32 own_bytes, ValueOf value_of) {
+    send_each<Unit>(own_bytes, [&](int /*peer*/, u64 i) { return value_of(i); });
+  }
+
+  // The same with a payload for each peer, of which `value_of(peer, i)` returns unit i.
+  template <class Unit, class ValueOf>
+  __device__ __forceinline__ void send_each(u32 own_bytes, ValueOf value_of) {
     const u32 part_bytes = ceil_div<u32>(message_.bytes, parts() * sizeof(Chunk)) * sizeof(Chunk);
     const u64 first_unit = message_.first_byte / sizeof(Unit);
-    send_parts([&](int /*peer*/, char* slot, u32 part) {
+    send_parts([&](int peer, char* slot, u32 part) {
       const u32 end = least((part + 1) * part_bytes, own_bytes) / sizeof(Unit);
       for (u32 i = part * part_bytes / sizeof(Unit) + threadIdx.x; i < end; i += blockDim.x) {
-        const Unit value = value_of(first_unit + i);
+        const Unit value = value_of(peer, first_unit + i);
         if (healthy()) reinterpret_cast<Unit*>(slot)[i] = value;
       }
     });

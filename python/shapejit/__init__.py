@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from shapejit import _native
 from shapejit._errors import ArgumentError, Error
 from shapejit._group import Group
+from shapejit._ops.collectives import all_gather, reduce_scatter
 from shapejit._ops.gather_linear import gather_linear
 from shapejit._ops.hyena_conv import hyena_conv
 from shapejit._ops.hyena_mixer import hyena_mixer
@@ -28,6 +29,7 @@ __all__ = [
     "Kernel",
     "Output",
     "TensorMap",
+    "all_gather",
     "build",
     "check",
     "compile",
@@ -39,6 +41,7 @@ __all__ = [
     "make_tensor_map",
     "mask_iou",
     "operator",
+    "reduce_scatter",
     "rope_index",
     "stats",
     "suppress_masks",

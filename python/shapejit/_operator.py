@@ -25,10 +25,10 @@ class Operator:
     """One of the library's operators by its name, or a user's as a native one with a `torch_name` for its custom ops.
 
     `backward` returns a dict of the inputs' gradients by name. Its parameters, or `backward_takes`, say what it gets:
-    the gradient of an output as `grad_NAME`, any input or output by its name, the names of the inputs that need a
-    gradient as `needed`, and the call's `group`. One that takes no `group` serves only one rank. Without one, asking
-    for a gradient raises. The results of a `stepwise` operator, like those of `a > 0`, require none. `convert` has a
-    function for each input that takes more than the library does.
+    the gradient of an output as `grad_NAME`, any input or output by its name, an input's shape as `NAME_shape`, the
+    names of the inputs that need a gradient as `needed`, and the call's `group`. One that takes no `group` serves only
+    one rank. Without one, asking for a gradient raises. The results of a `stepwise` operator, like those of `a > 0`,
+    require none. `convert` has a function for each input that takes more than the library does.
     """
 
     def __init__(

@@ -24,12 +24,9 @@ inline MaskTrial mask_trial(Engine& engine, Group& group, Stream stream, std::ui
           {.group = &group, .stream = stream, .counts = counts}};
 }
 
-// With taps or with modes, and a state.
-inline bool mixes_right(Engine& engine, Group& group, Stream stream, const char* modal) {
-  const Operator& op = find_operator("hyena_mixer");
+inline bool runs_right(Engine& engine, Group& group, Stream stream, const char* name, Shape shape) {
+  const Operator& op = find_operator(name);
   const int rank = group.rank(), ranks = group.size();
-  Shape shape{{"B", "2"},  {"D", "40"},      {"L", std::to_string(32 * ranks)},
-              {"K", "16"}, {"modal", modal}, {"state", "true"}};
   Arrays inputs;
   op.complete(shape, inputs, 1);
   cli::Operands operands(engine, shape, op.shard(shape, inputs, rank, ranks), op.outputs(shape, rank, ranks), stream);
@@ -49,7 +46,13 @@ inline void expect_every_operator_right(Engine& engine, Group& group, Stream str
   EXPECT_TRUE(
       convolves_right(engine, {.batch = 2, .channels = 10, .groups = 5, .length = 32 * ranks, .taps = 300}, setting));
   if (ranks > 3) return;  // each number of ranks has kernels of its own, which take long to compile
-  for (const char* modal : {"false", "true"}) EXPECT_TRUE(mixes_right(engine, group, stream, modal));
+  const std::string shards = std::to_string(ranks), length = std::to_string(32 * ranks);
+  for (const char* modal : {"false", "true"}) {
+    EXPECT_TRUE(runs_right(engine, group, stream, "hyena_mixer",
+                           {{"B", "2"}, {"D", "40"}, {"L", length}, {"K", "16"}, {"modal", modal}, {"state", "true"}}));
+  }
+  EXPECT_TRUE(runs_right(engine, group, stream, "all_gather", {{"R", shards}, {"B", "40"}, {"H", "33"}}));
+  EXPECT_TRUE(runs_right(engine, group, stream, "reduce_scatter", {{"R", shards}, {"B", "40"}, {"W", length}}));
 }
 
 inline GroupOptions small_slots(int ranks) {

@@ -223,8 +223,6 @@ def test_inductor_keeps_every_collective_in_its_place(device):
     ranks = beside_an_eager_rank(device, collectives, "inductor", body)
     for got, expected in ranks:
         assert_identical(got, expected)
-    with pytest.raises(shapejit.Error, match="gather_linear has no backward across ranks"):
-        ranks[0][0][0].sum().backward()
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -158,8 +158,6 @@ def test_threads_as_ranks(device):
         results = list(threads.map(on_rank, shapejit.Group.threads(3)))
     for y in results:
         assert_matches(y, x, weight, bias)
-    with pytest.raises(shapejit.Error, match="no backward across ranks"):
-        results[0].sum().backward()
 
 
 def test_wrong_groups_are_refused(device):

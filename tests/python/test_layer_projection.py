@@ -212,7 +212,7 @@ def test_a_compiled_rank_and_an_eager_one(layer, x, device):
         torch.testing.assert_close(rank.result(), [expected, expected[:3]])
 
 
-def test_the_gradient_of_a_shard_raises_across_ranks_and_passes_on_one(layer, x, device):
+def test_a_shard_gets_its_gradient_from_all_ranks(layer, x, device):
     layer.proj.register_forward_hook(lambda *_: None)
 
     def body(group):
@@ -221,7 +221,8 @@ def test_the_gradient_of_a_shard_raises_across_ranks_and_passes_on_one(layer, x,
         shard = x[group.rank] if group.size == 2 else torch.cat(list(x), 1)
         return with_gradients(mine(shard), x)
 
-    assert all("no backward across ranks" in str(rank.exception()) for rank in on_ranks(2, device, body))
+    of_x = sum(rank.result()[1][0] for rank in on_ranks(2, device, body))
+    torch.testing.assert_close(of_x, 2 * with_gradients(layer(x), x)[1][0])
     torch.testing.assert_close(on_ranks(1, device, body)[0].result(), with_gradients(layer(x), x))
 
 

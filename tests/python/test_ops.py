@@ -34,6 +34,8 @@ def examples(device, group):
         "gather_linear": tracked(x, weight, bias),
         "gather_linear_into": (x, weight, bias, x.new_zeros(12, 56)),
         "gather_linear_across": (*tracked(x[0], weight[:, :32].contiguous()), None, group),
+        "all_gather_across": (*tracked(x[0]), group),
+        "reduce_scatter": tracked(x),
         "gather_masks": (*tracked(logits), None, [9]),
         "gather_masks_across": (logits, scores, [9], group),
         "suppress_masks": (*tracked(logits, scores), [9], last, 0.6, False, True),

@@ -92,7 +92,9 @@ def test_a_kernel_reads_its_peers_shared_bytes(device):
           *out = peers.barrier() ? *peers.shared<int>(peers.rank()) : -1;
         }"""
     swap, out = compile(source, "swap"), torch.zeros(2, dtype=torch.int32, device=device)
-    for rank in on_ranks(2, device, lambda group: (swap(group, out[group.rank :], **ONE), group.max_blocks), 4):
+    for rank in on_ranks(
+        2, device, lambda group: (swap(group, out[group.rank :], **ONE), group.max_blocks), shared_bytes=4
+    ):
         assert rank.result()[1] >= 1
     assert out.tolist() == [11, 10]
 

@@ -113,11 +113,13 @@ class BareLaunches {
 // Workspace is a buffer that lies ready, as the bare launches have theirs.
 TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
   const std::map<std::string_view, Shape> small{
+      {"all_gather", {{"R", "4"}, {"B", "12"}, {"H", "32"}}},
       {"gather_linear", {{"R", "4"}, {"B", "12"}, {"H", "32"}, {"K", "56"}}},
       {"gather_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
       {"hyena_conv", {{"D", "64"}, {"L", "256"}, {"K", "7"}}},
       {"hyena_mixer", {{"D", "64"}, {"L", "1"}, {"K", "16"}, {"modal", "true"}, {"state", "true"}}},
       {"mask_iou", {{"N", "4"}, {"M", "4"}, {"H", "32"}, {"W", "32"}}},
+      {"reduce_scatter", {{"R", "4"}, {"B", "12"}, {"W", "32"}}},
       {"rope_index", {{"B", "2"}, {"S", "64"}}},
       {"suppress_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}}};
   const detail::cuda::ScopedContext entered(detail::cuda::context_on(0));

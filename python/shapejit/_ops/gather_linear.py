@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from shapejit._operator import Operator
+from shapejit._ops.collectives import all_gather, gather_backward
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -11,15 +12,15 @@ if TYPE_CHECKING:
     from shapejit._group import Group
 
 
-def _backward(grad_out: Tensor, x: Tensor, weight: Tensor, needed: list[str]) -> dict[str, Tensor | None]:
-    shards = x if x.ndim == 3 else x[None]
-    count, _, width = shards.shape
-    of_shards = (grad_out @ weight).unflatten(1, (count, width)).transpose(0, 1) if "x" in needed else None
-    return {
-        "x": None if of_shards is None else of_shards.reshape(x.shape),
-        "weight": grad_out.T @ shards.transpose(0, 1).flatten(1) if "weight" in needed else None,
-        "bias": grad_out.sum(0) if "bias" in needed else None,
-    }
+def _backward(
+    grad_out: Tensor, x: Tensor, weight: Tensor, needed: list[str], group: Group | ProcessGroup | None
+) -> dict[str, Tensor]:
+    found = gather_backward(grad_out @ weight, x.shape, group) if "x" in needed else {}
+    if "weight" in needed:
+        found["weight"] = grad_out.T @ (x.transpose(0, 1).flatten(1) if group is None else all_gather(x, group))
+    if "bias" in needed:
+        found["bias"] = grad_out.sum(0)
+    return found
 
 
 _OPERATOR = Operator("gather_linear", backward=_backward)

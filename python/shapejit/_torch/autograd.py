@@ -30,7 +30,8 @@ def remember(op: Operator, ctx: Any, values: Values, results: Sequence[Tensor | 
     ctx.obstacle = _obstacle(op, values, ranks)
     if ctx.obstacle is not None:
         return
-    named = {"group": group} | dict(zip(op.names, values, strict=False))
+    shapes = {f"{name}_shape": form[0] for name, form in zip(op.names, ctx.forms, strict=False) if form}
+    named = {"group": group} | shapes | dict(zip(op.names, values, strict=False))
     named.update((output.name, result) for output, result in zip(op.outputs, results, strict=False))
     wanted = {name: named[name] for name in op.backward_takes if name in named}
     ctx.saved_names = [name for name, value in wanted.items() if isinstance(value, Tensor)]

@@ -1,9 +1,6 @@
-"""PyTorch modules over the operators."""
-
 from __future__ import annotations
 
-import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -11,18 +8,15 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.modules import module as _modules
 
-from shapejit._errors import ArgumentError
-from shapejit._numbers import whole
+from shapejit._ops.collectives import all_gather
 from shapejit._ops.gather_linear import gather_linear
-from shapejit._ops.masks import gather_masks
 from shapejit._torch.tensor_memory import may_convert
+from shapejit.nn._layer import GroupLayer, positive
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
     from shapejit._group import Group
-
-__all__ = ["GatherLinear"]
 
 # The last two stand for plain tensors while PyTorch traces.
 _PLAIN_TENSORS = (torch.nn.Parameter, Tensor, FakeTensor, FunctionalTensor)
@@ -36,15 +30,16 @@ _OWN_FORWARD = (
 )
 
 
-class GatherLinear(torch.nn.Module):
+class GatherLinear(GroupLayer):
     """A linear layer over `shards` concatenated inputs, each `shard_features` wide.
 
     The parameters are those of `self.proj`, an ordinary `torch.nn.Linear`. Without a group the input is
-    `[shards, B, shard_features]`. With one, of `shards` ranks, it is this rank's `[B, shard_features]`, and there is no
-    backward pass across ranks.
+    `[shards, B, shard_features]`. With one, of `shards` ranks, it is this rank's `[B, shard_features]`.
 
     If `proj` is hooked, replaced or otherwise more than a plain `Linear`, it is called on the concatenated shards.
     """
+
+    __module__ = "shapejit.nn"
 
     def __init__(
         self,
@@ -58,11 +53,15 @@ class GatherLinear(torch.nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        self.shards = _size("shards", shards)
-        self.shard_features = _size("shard_features", shard_features)
+        self.shards = positive("GatherLinear", "shards", shards)
+        self.shard_features = positive("GatherLinear", "shard_features", shard_features)
         self.group = group
         self.proj = torch.nn.Linear(
-            self.shards * self.shard_features, _size("out_features", out_features), bias, device, dtype
+            self.shards * self.shard_features,
+            positive("GatherLinear", "out_features", out_features),
+            bias,
+            device,
+            dtype,
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -82,26 +81,13 @@ class GatherLinear(torch.nn.Module):
         if not self._can_join(x):
             # The operator refuses the same input. It says why, tells the other ranks, and does so in a graph too.
             return gather_linear(x, torch.empty(0, self.shards * self.shard_features), None, self.group)
-        shards = x if self.group is None else self._gather(x)
-        result: Tensor = self.proj(torch.cat(shards.unbind(), 1))
+        result: Tensor = self.proj(torch.cat(x.unbind(), 1) if self.group is None else all_gather(x, self.group))
         return result
 
     def _can_join(self, x: object) -> bool:
         if not isinstance(x, Tensor) or not may_convert(x):
             return False
         return x.ndim == 3 if self.group is None else x.ndim == 2 and x.dtype in _GATHERED_TYPES
-
-    def _gather(self, x: Tensor) -> Tensor:
-        """Every rank's `x`, as `[shards, B, H]`. A product with the identity would spread infinities and NaNs."""
-        rows, _ = gather_masks(x, None, [x.shape[0]] * self.shards, self.group)
-        return rows.to(x.dtype).view(self.shards, *x.shape)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> GatherLinear:
-        """The copy shares the group, also one of torch.distributed's, which cannot be copied."""
-        memo[id(self.group)] = self.group
-        copied = memo[id(self)] = type(self).__new__(type(self))
-        copied.__setstate__(copy.deepcopy(self.__getstate__(), memo))  # type: ignore[no-untyped-call]
-        return copied
 
     def extra_repr(self) -> str:
         return f"shards={self.shards}, shard_features={self.shard_features}"
@@ -136,10 +122,3 @@ def _autocasts(device_type: str) -> bool:
 
 def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return tensor.to(dtype) if tensor.dtype != dtype and may_convert(tensor) else tensor
-
-
-def _size(name: str, given: int) -> int:
-    size = whole("GatherLinear", name, given)
-    if size < 1:
-        raise ArgumentError(f"GatherLinear: {name} is {size}, but must be at least 1")
-    return size
