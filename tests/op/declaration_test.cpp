@@ -1,7 +1,7 @@
 // What follows from a declaration alone, shown on operators that exist only here.
 #include "op/comparison.hpp"
 #include "op/declare.hpp"
-#include "ops/gather_linear/plans.hpp"
+#include "ops/gather_linear/operator.hpp"
 #include "support/backends.hpp"
 #include "support/by_name.hpp"
 

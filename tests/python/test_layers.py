@@ -125,7 +125,7 @@ def test_a_layer_includes_only_what_it_may(layer):
 
 def test_an_operator_is_known_only_to_those_that_hold_its_plans():
     def composes(file, target):
-        return operator_of(file) is not None and Path(target).name in ("problem.hpp", "plans.hpp")
+        return operator_of(file) is not None and Path(target).name in ("operator.hpp", "problem.hpp", "plans.hpp")
 
     crossings = [
         (file, target)

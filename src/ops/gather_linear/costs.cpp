@@ -1,13 +1,12 @@
 // Estimates in microseconds, fitted to the times of every method at 6,000 random shapes on an H100 and an H200, and
 // then adjusted to make a choice that loses to PyTorch rare. They therefore flatter the library, which seldom loses by
 // much. Each is off by about a fifth, so they choose well only where the choice matters.
-#include "ops/gather_linear/costs.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "core/numbers.hpp"
+#include "ops/gather_linear/operator.hpp"
 
 namespace shapejit::detail::linear {
 namespace {

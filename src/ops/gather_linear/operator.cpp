@@ -1,8 +1,8 @@
+#include "ops/gather_linear/operator.hpp"
+
 #include <cmath>
 
 #include "op/declare.hpp"
-#include "ops/gather_linear/plans.hpp"
-#include "ops/gather_linear/reference.hpp"
 
 namespace shapejit {
 namespace detail::linear {

@@ -1,9 +1,6 @@
-#include "ops/gather_linear/plans.hpp"
-
 #include <algorithm>
 
-#include "ops/gather_linear/costs.hpp"
-#include "ops/gather_linear/tiling.hpp"
+#include "ops/gather_linear/operator.hpp"
 
 namespace shapejit::detail::linear {
 namespace {

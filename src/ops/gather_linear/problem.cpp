@@ -1,8 +1,7 @@
-#include "ops/gather_linear/problem.hpp"
-
 #include <algorithm>
 #include <bit>
 
+#include "ops/gather_linear/operator.hpp"
 #include "plan/layout.hpp"
 
 namespace shapejit::detail::linear {

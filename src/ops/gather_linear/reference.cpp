@@ -1,9 +1,8 @@
-#include "ops/gather_linear/reference.hpp"
-
 #include <algorithm>
 #include <cmath>
 
 #include "op/comparison.hpp"
+#include "ops/gather_linear/operator.hpp"
 
 namespace shapejit::detail::linear {
 namespace {

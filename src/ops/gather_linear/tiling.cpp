@@ -1,9 +1,8 @@
-#include "ops/gather_linear/tiling.hpp"
-
 #include <algorithm>
 #include <bit>
 
 #include "core/numbers.hpp"
+#include "ops/gather_linear/operator.hpp"
 
 namespace shapejit::detail::linear {
 namespace {

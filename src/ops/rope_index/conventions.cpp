@@ -1,9 +1,8 @@
-#include "ops/rope_index/conventions.hpp"
-
 #include <algorithm>
 #include <cmath>
 
 #include "core/error.hpp"
+#include "ops/rope_index/operator.hpp"
 
 namespace shapejit {
 namespace {

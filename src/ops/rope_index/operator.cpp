@@ -1,9 +1,8 @@
+#include "ops/rope_index/operator.hpp"
+
 #include "core/error.hpp"
 #include "core/numbers.hpp"
 #include "op/declare.hpp"
-#include "ops/rope_index/conventions.hpp"
-#include "ops/rope_index/plans.hpp"
-#include "ops/rope_index/prompts.hpp"
 
 namespace shapejit {
 namespace detail::mrope {

@@ -1,8 +1,7 @@
-#include "ops/rope_index/plans.hpp"
-
 #include <bit>
 
 #include "core/error.hpp"
+#include "ops/rope_index/operator.hpp"
 
 namespace shapejit::detail::mrope {
 namespace {

@@ -1,11 +1,10 @@
-#include "ops/rope_index/problem.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
 
 #include "common/emulator/half.hpp"
 #include "core/numbers.hpp"
+#include "ops/rope_index/operator.hpp"
 #include "plan/layout.hpp"
 
 namespace shapejit::detail::mrope {

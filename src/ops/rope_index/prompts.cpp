@@ -1,10 +1,9 @@
-#include "ops/rope_index/prompts.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <random>
 
 #include "core/error.hpp"
+#include "ops/rope_index/operator.hpp"
 
 namespace shapejit::detail::mrope {
 namespace {

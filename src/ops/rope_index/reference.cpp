@@ -1,12 +1,10 @@
-#include "ops/rope_index/reference.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <deque>
 
 #include "core/error.hpp"
 #include "op/comparison.hpp"
-#include "ops/rope_index/conventions.hpp"
+#include "ops/rope_index/operator.hpp"
 
 namespace shapejit::detail::mrope {
 namespace {

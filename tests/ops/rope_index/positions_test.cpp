@@ -1,6 +1,6 @@
 #include "engine/bound_plan.hpp"
 #include "engine/engine_state.hpp"
-#include "ops/rope_index/problem.hpp"
+#include "ops/rope_index/operator.hpp"
 #include "ops/rope_index/prompt.hpp"
 
 namespace shapejit::testing {
