@@ -9,10 +9,7 @@
 #include "core/error.hpp"
 #include "core/interrupt.hpp"
 #include "device/cuda/blas.hpp"
-#include "device/cuda/function.hpp"
-#include "device/cuda/heap.hpp"
 #include "device/cuda/nccl.hpp"
-#include "device/cuda/tensor_map.hpp"
 
 namespace shapejit::detail::cuda {
 namespace {

@@ -1,9 +1,8 @@
-#include "device/cuda/function.hpp"
-
 #include <atomic>
 #include <bit>
 
 #include "core/error.hpp"
+#include "device/cuda/context.hpp"
 
 namespace shapejit::detail::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "device/cuda/heap.hpp"
+#include "device/cuda/context.hpp"
 
 namespace shapejit::detail::cuda {
 namespace {

@@ -1,6 +1,5 @@
-#include "device/cuda/tensor_map.hpp"
-
 #include "core/error.hpp"
+#include "device/cuda/context.hpp"
 
 namespace shapejit::detail::cuda {
 namespace {

@@ -1,7 +1,6 @@
-#include "device/emulator/blas.hpp"
-
 #include "common/emulator/half.hpp"
 #include "core/error.hpp"
+#include "device/emulator/context.hpp"
 
 namespace shapejit::detail::emulated {
 namespace {

@@ -5,11 +5,8 @@
 #include <cstring>
 
 #include "core/error.hpp"
-#include "device/emulator/blas.hpp"
-#include "device/emulator/function.hpp"
 #include "device/emulator/memory.hpp"
 #include "device/emulator/multiprocessor.hpp"
-#include "device/emulator/nccl.hpp"
 #include "device/emulator/stream.hpp"
 
 namespace shapejit::detail::emulated {

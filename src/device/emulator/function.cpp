@@ -1,5 +1,3 @@
-#include "device/emulator/function.hpp"
-
 #include <dlfcn.h>
 
 #include <atomic>
@@ -8,6 +6,7 @@
 
 #include "core/error.hpp"
 #include "core/interrupt.hpp"
+#include "device/emulator/context.hpp"
 #include "device/emulator/memory.hpp"
 #include "device/emulator/multiprocessor.hpp"
 #include "device/emulator/shared_memory.hpp"

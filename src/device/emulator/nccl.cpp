@@ -1,5 +1,3 @@
-#include "device/emulator/nccl.hpp"
-
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -15,6 +13,7 @@
 #include "core/files.hpp"
 #include "core/interrupt.hpp"
 #include "core/log.hpp"
+#include "device/emulator/context.hpp"
 #include "device/emulator/memory.hpp"
 #include "device/emulator/stream.hpp"
 
