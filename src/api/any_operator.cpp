@@ -2,10 +2,9 @@
 
 #include "engine/engine_state.hpp"
 #include "lists/operator_lines.hpp"
-#include "op/by_shape.hpp"
 #include "op/defined/declare.hpp"
 #include "op/formula.hpp"
-#include "op/inference.hpp"
+#include "op/keys.hpp"
 
 namespace shapejit {
 namespace detail {
@@ -86,32 +85,6 @@ bool AnyOperator::has_reference() const { return static_cast<bool>(declaration_-
 
 const OperatorSpec* AnyOperator::spec() const {
   return declaration_->definition ? &declaration_->definition->spec : nullptr;
-}
-
-std::vector<PlanInfo> AnyOperator::explain(const Shape& shape, int ranks, std::string_view arch) const {
-  return detail::by_shape::explain(*declaration_, shape, ranks, arch);
-}
-
-void AnyOperator::complete(Shape& shape, Arrays& inputs, std::uint64_t seed) const {
-  detail::complete_inputs(*declaration_, shape, inputs, seed);
-}
-
-Arrays AnyOperator::shard(const Shape& shape, const Arrays& inputs, int rank, int ranks) const {
-  return detail::by_shape::shard(*declaration_, shape, inputs, rank, ranks);
-}
-
-Arrays AnyOperator::outputs(const Shape& shape, int rank, int ranks) const {
-  return detail::by_shape::outputs(*declaration_, shape, rank, ranks);
-}
-
-void AnyOperator::call(Engine& engine, const Shape& shape, const Tensors& tensors, Group* group, Stream stream) const {
-  detail::by_shape::call(*declaration_, engine, shape, tensors, group, stream);
-}
-
-Verdict AnyOperator::verify(const Shape& shape, const Arrays& inputs, const Arrays& outputs, int rank,
-                            int ranks) const {
-  if (!has_reference()) detail::reject("{} has no reference; hold its results to others with compare_results", name());
-  return detail::by_shape::verify(*declaration_, shape, inputs, outputs, rank, ranks);
 }
 
 std::optional<GroupOptions> AnyOperator::group_options(const Shape& shape, int ranks) const {

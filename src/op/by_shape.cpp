@@ -1,5 +1,4 @@
-#include "op/by_shape.hpp"
-
+// Planning, running and checking an operator from a shape alone.
 #include <cstring>
 #include <numeric>
 #include <set>
@@ -7,7 +6,7 @@
 #include "core/error.hpp"
 #include "core/grow_only_list.hpp"
 #include "op/checks.hpp"
-#include "op/keys.hpp"
+#include "op/inference.hpp"
 #include "op/shape_of.hpp"
 #include "plan/built_in.hpp"
 #include "plan/plan_info.hpp"
@@ -99,8 +98,37 @@ Array taken(const Array& whole, std::size_t axis, std::span<const std::int64_t> 
 
 }  // namespace
 
+Declaration& keep(Declaration declaration) {
+  static auto* const all = new GrowOnlyList<Declaration>;
+  Declaration& made = all->add(std::move(declaration));
+  made.planner.plans = [&made, plans = std::move(made.planner.plans)](std::string_view problem, Arch arch) {
+    check_arch(made.name(), arch);
+    return plans(problem, arch);
+  };
+  made.planner.problem_from_shape = [&made](const Shape& shape, int ranks) {
+    return ShapedCall(made, shape, ranks).problem;
+  };
+  made.planner.shape_of = [&made](const void* call) { return shape_of(view_of(made, call)); };
+  made.op.name = made.name();
+  made.op.keys = made.help;
+  made.op.planner = &made.planner;
+  made.op.signature = &made.signature;
+  made.op.declaration = &made;
+  return made;
+}
+
+}  // namespace shapejit::detail
+
+namespace shapejit {
+
+void AnyOperator::complete(Shape& shape, Arrays& inputs, std::uint64_t seed) const {
+  detail::complete_inputs(*declaration_, shape, inputs, seed);
+}
+
 // A rank's share of an axis follows those of the ranks before it, unless it is of the sequence.
-Arrays by_shape::shard(const Declaration& of, const Shape& shape, const Arrays& inputs, int rank, int ranks) {
+Arrays AnyOperator::shard(const Shape& shape, const Arrays& inputs, int rank, int ranks) const {
+  using namespace detail;
+  const Declaration& of = *declaration_;
   of.planner.problem_from_shape(shape, ranks);
   const Keys keys(of, shape, rank, ranks);
   if (has_host_tables(keys))
@@ -130,47 +158,29 @@ Arrays by_shape::shard(const Declaration& of, const Shape& shape, const Arrays& 
   return mine;
 }
 
-std::vector<PlanInfo> by_shape::explain(const Declaration& of, const Shape& shape, int ranks, std::string_view arch) {
-  const ShapedCall call(of, shape, ranks);
-  return describe(of.planner.plans(call.problem, parse_arch(arch)), call.args.data(), call.temporaries.bytes(), ranks);
+std::vector<PlanInfo> AnyOperator::explain(const Shape& shape, int ranks, std::string_view arch) const {
+  const detail::ShapedCall shaped(*declaration_, shape, ranks);
+  return detail::describe(planner().plans(shaped.problem, detail::parse_arch(arch)), shaped.args.data(),
+                          shaped.temporaries.bytes(), ranks);
 }
 
-Arrays by_shape::outputs(const Declaration& of, const Shape& shape, int rank, int ranks) {
-  of.planner.problem_from_shape(shape, ranks);
+Arrays AnyOperator::outputs(const Shape& shape, int rank, int ranks) const {
+  planner().problem_from_shape(shape, ranks);
   Arrays zeros;
-  for (const auto& [name, spec] : Keys(of, shape, rank, ranks).outputs())
-    zeros.emplace(name, Array(spec.dtype, spec.sizes));
+  for (const auto& [output, form] : detail::Keys(*declaration_, shape, rank, ranks).outputs())
+    zeros.emplace(output, Array(form.dtype, form.sizes));
   return zeros;
 }
 
-void by_shape::call(const Declaration& of, Engine& engine, const Shape& shape, const Tensors& tensors, Group* group,
-                    Stream stream) {
-  const RankInfo ranks = rank_info_of(group);
-  Keys(of, shape, ranks.rank, ranks.ranks).call_on(tensors, group).queue(engine, stream);
+void AnyOperator::call(Engine& engine, const Shape& shape, const Tensors& tensors, Group* group, Stream stream) const {
+  const detail::RankInfo ranks = detail::rank_info_of(group);
+  detail::Keys(*declaration_, shape, ranks.rank, ranks.ranks).call_on(tensors, group).queue(engine, stream);
 }
 
-Verdict by_shape::verify(const Declaration& of, const Shape& shape, const Arrays& inputs, const Arrays& results,
-                         int rank, int ranks) {
-  return of.reference(Keys(of, shape, rank, ranks), inputs, results);
+Verdict AnyOperator::verify(const Shape& shape, const Arrays& inputs, const Arrays& outputs, int rank,
+                            int ranks) const {
+  if (!has_reference()) detail::reject("{} has no reference; hold its results to others with compare_results", name());
+  return declaration_->reference(detail::Keys(*declaration_, shape, rank, ranks), inputs, outputs);
 }
 
-Declaration& keep(Declaration declaration) {
-  static auto* const all = new GrowOnlyList<Declaration>;
-  Declaration& made = all->add(std::move(declaration));
-  made.planner.plans = [&made, plans = std::move(made.planner.plans)](std::string_view problem, Arch arch) {
-    check_arch(made.name(), arch);
-    return plans(problem, arch);
-  };
-  made.planner.problem_from_shape = [&made](const Shape& shape, int ranks) {
-    return ShapedCall(made, shape, ranks).problem;
-  };
-  made.planner.shape_of = [&made](const void* call) { return shape_of(view_of(made, call)); };
-  made.op.name = made.name();
-  made.op.keys = made.help;
-  made.op.planner = &made.planner;
-  made.op.signature = &made.signature;
-  made.op.declaration = &made;
-  return made;
-}
-
-}  // namespace shapejit::detail
+}  // namespace shapejit

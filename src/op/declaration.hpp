@@ -125,4 +125,10 @@ struct Declaration {
   [[nodiscard]] const Aliasing* find_aliasing(std::size_t a, std::size_t b) const;
 };
 
+// Fills in the rest of its Planner, and all of its Operator but the functions. The result lasts as long as the process.
+Declaration& keep(Declaration declaration);
+
+// The built-in operators add themselves when the library loads.
+const Declaration& add_to_registry(const Declaration& declaration);
+
 }  // namespace shapejit::detail

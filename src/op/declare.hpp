@@ -4,12 +4,10 @@
 #include <cstring>
 
 #include "core/error.hpp"
-#include "op/by_shape.hpp"
 #include "op/inference.hpp"
 #include "op/keys.hpp"
 #include "op/notation.hpp"
 #include "op/queue.hpp"
-#include "op/registry.hpp"
 
 namespace shapejit::detail {
 
@@ -169,12 +167,12 @@ class Declare {
     Declaration read = read_notation(std::move(draft_));
     if (kept != nullptr) reject("{} has the struct of {}; give it one of its own", read.name(), kept->name());
     kept = &keep(std::move(read));
-    kept->op.explain = [](auto... given) { return by_shape::explain(*kept, given...); };
-    kept->op.complete = [](auto... given) { complete_inputs(*kept, given...); };
-    kept->op.shard = [](auto... given) { return by_shape::shard(*kept, given...); };
-    kept->op.outputs = [](auto... given) { return by_shape::outputs(*kept, given...); };
-    kept->op.call = [](auto... given) { by_shape::call(*kept, given...); };
-    kept->op.verify = [](auto... given) { return by_shape::verify(*kept, given...); };
+    kept->op.explain = [](auto... given) { return AnyOperator(kept->op).explain(given...); };
+    kept->op.complete = [](auto... given) { AnyOperator(kept->op).complete(given...); };
+    kept->op.shard = [](auto... given) { return AnyOperator(kept->op).shard(given...); };
+    kept->op.outputs = [](auto... given) { return AnyOperator(kept->op).outputs(given...); };
+    kept->op.call = [](auto... given) { AnyOperator(kept->op).call(given...); };
+    kept->op.verify = [](auto... given) { return AnyOperator(kept->op).verify(given...); };
     return *kept;
   }
 

@@ -1,8 +1,8 @@
-#include "op/registry.hpp"
-
+// The built-in operators, by name.
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "op/declaration.hpp"
 
 namespace shapejit {
 namespace {

@@ -1,7 +1,6 @@
 #include "op/defined/declare.hpp"
 
 #include "core/grow_only_list.hpp"
-#include "op/by_shape.hpp"
 #include "op/defined/draft.hpp"
 #include "op/defined/plans.hpp"
 #include "op/formula.hpp"
