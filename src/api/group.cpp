@@ -4,7 +4,7 @@
 #include "core/log.hpp"
 #include "device/cuda/nccl.hpp"
 #include "engine/engine_state.hpp"
-#include "peer/thread_collective.hpp"
+#include "peer/collective.hpp"
 #include "plan/built_in.hpp"
 
 namespace shapejit {

@@ -7,7 +7,6 @@
 #include "engine/engine_state.hpp"
 #include "op/checks.hpp"
 #include "op/keys.hpp"
-#include "op/shape_of.hpp"
 
 namespace shapejit {
 namespace detail {

@@ -1,4 +1,4 @@
-// What stands behind the public Engine.
+// What stands behind the public Engine and Group.
 #pragma once
 
 #include <atomic>
@@ -7,7 +7,6 @@
 #include "core/grow_only_list.hpp"
 #include "device/cuda/current.hpp"
 #include "engine/context_state.hpp"
-#include "engine/group_state.hpp"
 #include "engine/operator_names.hpp"
 
 namespace shapejit::detail {
@@ -48,6 +47,10 @@ class EngineState {
   OperatorNames operators_;
   std::mutex new_context_;
   GrowOnlyList<ContextState> contexts_;
+};
+
+struct GroupState {
+  std::shared_ptr<GroupRank> rank;
 };
 
 }  // namespace shapejit::detail

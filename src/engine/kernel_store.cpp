@@ -4,7 +4,6 @@
 #include "core/log.hpp"
 #include "engine/workers.hpp"
 #include "jit/compilers.hpp"
-#include "jit/debug.hpp"
 
 namespace shapejit::detail {
 namespace {

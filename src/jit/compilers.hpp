@@ -1,6 +1,7 @@
 // The two ways from a Program to a Binary.
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "core/binary.hpp"
@@ -14,6 +15,10 @@ Binary compile_for_emulator(const Program& program);
 
 // A user's source that does not compile as it is is tried again, adapted as adaptation.hpp says.
 Binary compile_program(const Program& program);
+
+// Keeps the specialised source, its headers from memory and the binary in a folder of their own under `root`, an
+// absolute path. The binary has line information that names those files, so it must not enter a cache or a bundle.
+Binary compile_for_debugging(Program program, const std::filesystem::path& root);
 
 // Whether NVRTC is open, and newer than the compiler of `binary`. Never opens it.
 bool has_newer_nvrtc(const Binary& binary);

@@ -1,5 +1,4 @@
-#include "jit/debug.hpp"
-
+// Compiles for profilers and debuggers, which read a kernel's source from files.
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "jit/compilers.hpp"

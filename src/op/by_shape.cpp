@@ -7,7 +7,6 @@
 #include "core/grow_only_list.hpp"
 #include "op/checks.hpp"
 #include "op/inference.hpp"
-#include "op/shape_of.hpp"
 #include "plan/built_in.hpp"
 #include "plan/plan_info.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "engine/group_state.hpp"
+#include "engine/engine_state.hpp"
 #include "op/formula.hpp"
 
 namespace shapejit::detail {

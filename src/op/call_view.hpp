@@ -64,4 +64,7 @@ inline CallView view_of(const Declaration& declaration, const void* call) {
   return {.declaration = declaration, .call = call, .ranks = rank_info_of(group_in(declaration, call))};
 }
 
+// The line of a shape list that has a checked call's plans.
+ListedShape shape_of(const CallView& call);
+
 }  // namespace shapejit::detail

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "engine/group_state.hpp"
+#include "engine/engine_state.hpp"
 #include "op/checks.hpp"
 #include "op/formula.hpp"
 

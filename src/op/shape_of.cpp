@@ -1,9 +1,7 @@
-#include "op/shape_of.hpp"
-
 #include <cstring>
 
 #include "core/text.hpp"
-#include "engine/group_state.hpp"
+#include "engine/engine_state.hpp"
 #include "op/keys.hpp"
 
 namespace shapejit::detail {

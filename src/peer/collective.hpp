@@ -54,4 +54,7 @@ class Collective {
   const AllGather& all_gather_;
 };
 
+// Runs `body(rank, all_gather)` on a thread for each rank, waits for all, and throws the first failure.
+void run_as_ranks(int size, Seconds timeout, const std::function<void(int, const AllGather&)>& body);
+
 }  // namespace shapejit::detail

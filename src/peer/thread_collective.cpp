@@ -1,11 +1,10 @@
-#include "peer/thread_collective.hpp"
-
 #include <algorithm>
 #include <future>
 #include <mutex>
 #include <numeric>
 
 #include "core/error.hpp"
+#include "peer/collective.hpp"
 #include "peer/host_barrier.hpp"
 
 namespace shapejit::detail {

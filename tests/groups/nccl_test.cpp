@@ -5,7 +5,7 @@
 #include "device/cuda/nccl_api.hpp"
 #include "engine/engine_state.hpp"
 #include "groups/every_operator.hpp"
-#include "peer/thread_collective.hpp"
+#include "peer/collective.hpp"
 
 namespace shapejit::testing {
 namespace {

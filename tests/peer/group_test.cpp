@@ -1,7 +1,7 @@
 #include <filesystem>
 #include <future>
 
-#include "peer/thread_collective.hpp"
+#include "peer/collective.hpp"
 #include "support/backends.hpp"
 #include "support/ranks.hpp"
 

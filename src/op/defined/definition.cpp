@@ -1,6 +1,6 @@
 #include "op/defined/definition.hpp"
 
-#include "engine/group_state.hpp"
+#include "engine/engine_state.hpp"
 #include "op/call_view.hpp"
 #include "op/defined/signature.hpp"
 #include "op/formula.hpp"
