@@ -1,12 +1,13 @@
-#include "jit/hidden_includes.hpp"
-
+// Finds the headers that only a preprocessor's reading of a source shows.
 #include <algorithm>
 #include <deque>
 #include <filesystem>
 
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "jit/includes.hpp"
 #include "jit/macros.hpp"
+#include "jit/program.hpp"
 #include "jit/templates.hpp"
 
 namespace shapejit::detail {
@@ -59,14 +60,14 @@ std::vector<std::string> names_like(const fs::path& folder, const std::string& p
 
 class HiddenSearch {
  public:
-  HiddenSearch(const CompilerInput& input, const std::map<std::string, std::string>& headers, Includes& found)
-      : input_(input), headers_(headers), found_(found), paths_(found.paths.begin(), found.paths.end()) {
+  HiddenSearch(const Program& program, const std::map<std::string, std::string>& headers, Includes& found)
+      : program_(program), headers_(headers), found_(found), paths_(found.paths.begin(), found.paths.end()) {
     for (const auto& named : found.named) plain_.insert(named.second);
   }
 
   // A file that is found may define macros that give an earlier line another meaning.
   void run() {
-    unread_.emplace_back(macros_in(input_.options) + input_.source, Place());
+    unread_.emplace_back(macros_in(program_.options) + program_.source, Place());
     while (!unread_.empty()) {
       for (; !unread_.empty(); unread_.pop_front()) read(unread_.front().first, unread_.front().second);
       const std::set<std::string> asking = macros_.asking_for_files();
@@ -141,7 +142,7 @@ class HiddenSearch {
   // emulator's compiler has those headers in its first include path.
   void visit(const std::string& header, const Place& place, bool next) {
     const std::string name = header.substr(1, header.size() - 2);
-    const bool beside = header[0] == '"' && place.folder, emulated = input_.emulated;
+    const bool beside = header[0] == '"' && place.folder, emulated = program_.arch.emulated;
     const bool in_memory = visit_memory(name) && !next;
     if (beside && place.in_memory) visit_given((*place.folder / name).lexically_normal());
     if (beside && (emulated ? !place.in_memory : !in_memory))
@@ -149,7 +150,7 @@ class HiddenSearch {
     if (in_memory) return;
     visit_given(fs::path(name).lexically_normal());
     if (name.starts_with('/')) visit_disk("/", name);
-    for (const std::string& path : input_.include_paths) visit_disk(path, name);
+    for (const std::string& path : program_.include_paths) visit_disk(path, name);
   }
 
   void read_later(const std::string& name, std::string_view contents) {
@@ -203,7 +204,7 @@ class HiddenSearch {
   void visit_everything(const Place& place) {
     for (const auto& [name, contents] : headers_) read_later(name, contents);
     if (place.folder && !place.in_memory) visit_tree(*place.folder, "");
-    for (const std::string& path : input_.include_paths) visit_tree(path, "");
+    for (const std::string& path : program_.include_paths) visit_tree(path, "");
   }
 
   void visit_tree(const fs::path& root, const fs::path& inner) {
@@ -218,7 +219,7 @@ class HiddenSearch {
     }
   }
 
-  const CompilerInput& input_;
+  const Program& program_;
   const std::map<std::string, std::string>& headers_;
   Includes& found_;
   std::set<std::string> paths_, plain_, read_from_memory_, listed_;
@@ -230,9 +231,8 @@ class HiddenSearch {
 
 }  // namespace
 
-void add_hidden_includes(const CompilerInput& input, const std::map<std::string, std::string>& headers,
-                         Includes& found) {
-  HiddenSearch(input, headers, found).run();
+void add_hidden_includes(const Program& program, const std::map<std::string, std::string>& headers, Includes& found) {
+  HiddenSearch(program, headers, found).run();
 }
 
 }  // namespace shapejit::detail

@@ -11,6 +11,8 @@
 
 namespace shapejit::detail {
 
+struct Program;
+
 struct Includes {
   std::map<std::string, std::string> from_memory;              // text by name: the caller's and the built-in ones
   std::vector<std::pair<std::string, std::string>> from_disk;  // name and text, in the order found
@@ -24,5 +26,9 @@ struct Includes {
 // the keys of released bundles: teach new spellings to add_hidden_includes instead.
 Includes find_includes(std::string_view source, const std::map<std::string, std::string>& headers,
                        const std::vector<std::string>& include_paths);
+
+// Adds those that `found` lacks after those that it has, so a source with none keeps the key that its plain includes
+// give it. That covers any spelling of a directive, __has_include, and every name that macros or options can assemble.
+void add_hidden_includes(const Program& program, const std::map<std::string, std::string>& headers, Includes& found);
 
 }  // namespace shapejit::detail

@@ -8,7 +8,7 @@
 #include "core/hash.hpp"
 #include "core/out_of_memory.hpp"
 #include "jit/constant_macros.hpp"
-#include "jit/hidden_includes.hpp"
+#include "jit/includes.hpp"
 #include "jit/specialise.hpp"
 #include "jit/templates.hpp"
 
@@ -64,11 +64,7 @@ std::string option_macros(const std::vector<std::string>& options) {
 
 Includes includes_of(const Program& program, const std::map<std::string, std::string>& headers) {
   Includes found = find_includes(option_macros(program.options) + program.source, headers, program.include_paths);
-  const CompilerInput input{.source = program.source,
-                            .options = program.options,
-                            .include_paths = program.include_paths,
-                            .emulated = program.arch.emulated};
-  if (!program.built_in) add_hidden_includes(input, headers, found);
+  if (!program.built_in) add_hidden_includes(program, headers, found);
   return found;
 }
 

@@ -1,9 +1,8 @@
-#include "jit/hidden_includes.hpp"
-
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "deploy/required_kernels.hpp"
 #include "jit/compilers.hpp"
+#include "jit/includes.hpp"
 #include "support/backends.hpp"
 #include "support/small_kernel.hpp"
 
@@ -112,9 +111,7 @@ TEST(HiddenIncludes, PlainSourcesHaveNone) {
   const detail::Program program = detail::make_program(spec, {.sm = 90});
   const detail::Includes plain = detail::find_includes(program.source, {}, spec.include_paths);
   detail::Includes all = plain;
-  detail::add_hidden_includes(
-      {.source = program.source, .options = spec.options, .include_paths = spec.include_paths, .emulated = false}, {},
-      all);
+  detail::add_hidden_includes(program, {}, all);
   EXPECT_EQ(all.from_disk, plain.from_disk);
   EXPECT_EQ(all.from_memory, plain.from_memory);
 }
