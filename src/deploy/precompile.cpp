@@ -2,12 +2,12 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <future>
 #include <thread>
 
 #include "core/error.hpp"
 #include "core/log.hpp"
-#include "deploy/linked_folder.hpp"
 #include "deploy/required_kernels.hpp"
 #include "engine/engine_state.hpp"
 #include "engine/workers.hpp"
@@ -27,6 +27,26 @@ constexpr auto kOpenFolder = static_cast<fs::perms>(0755);
 
 void make_folder(const fs::path& folder) {
   if (fs::create_directories(folder) || is_world_writable(folder)) fs::permissions(folder, kOpenFolder);
+}
+
+// A package store makes a bundle's folders links to its own, which are not ours to change. If `folder` is a link, this
+// puts a real folder in its place, with a link to each thing that it showed.
+void unfold(const std::filesystem::path& folder) {
+  if (!fs::is_symlink(folder)) return;
+  const fs::path target = fs::read_symlink(folder);
+  const fs::path fresh = text("{}{}folder", folder.string(), kPartialSuffix);
+  fs::remove_all(fresh);  // an interruption may have left it
+  fs::create_directory(fresh);
+  fs::permissions(fresh, static_cast<fs::perms>(0755));
+  for (const std::string& name : list_folder(folder).names)
+    fs::create_symlink(fs::path("..") / target / name, fresh / name);
+  // Where the file system can swap the two, a running program never finds the folder missing.
+  if (::renameat2(AT_FDCWD, fresh.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) == 0) {
+    fs::remove(fresh);
+  } else {
+    fs::remove(folder);
+    fs::rename(fresh, folder);
+  }
 }
 
 // A link is replaced and not written through, and only if its text differs.
