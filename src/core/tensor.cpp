@@ -36,14 +36,13 @@ DType parse_dtype(std::string_view name) {
   std::string word = detail::lowercase(name);
   if (word.starts_with("torch.")) word.erase(0, word.find('.') + 1);
   if (word.starts_with("fp")) word.erase(1, 1);
-  std::vector<std::string> names, short_names;
+  std::vector<std::string> names;
   for (const ElementType& type : kElementTypes) {
     if (word == type.name || word == type.numpy_name || word == type.c_name) return type.dtype;
     names.insert(names.end(), {type.name, type.numpy_name});
-    short_names.emplace_back(type.name);
   }
   reject("'{}' is not a type (did you mean {}?); use one of {}", name, detail::nearest(word, names),
-         detail::join(short_names, ", "));
+         detail::join(detail::texts_of(kElementTypes, &ElementType::name), ", "));
 }
 
 std::string to_string(Device device) {
@@ -56,8 +55,7 @@ Dims::Dims(std::span<const std::int64_t> values) : count_(values.size()) {
 }
 
 std::string to_string(const Dims& dims) {
-  std::vector<std::string> parts;
-  for (const std::int64_t value : dims) parts.push_back(std::to_string(value));
+  const auto parts = detail::texts_of(dims, [](std::int64_t value) { return std::to_string(value); });
   return detail::text("[{}]", detail::join(parts, ", "));
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -28,13 +29,19 @@ std::string lowercase(std::string_view word);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::vector<std::string> split(std::string_view whole, char separator);
 
+// The text of each item, by a function or a member.
+template <class Items, class TextOf>
+std::vector<std::string> texts_of(const Items& items, TextOf text_of) {
+  std::vector<std::string> texts;
+  texts.reserve(items.size());
+  for (const auto& item : items) texts.emplace_back(std::invoke(text_of, item));
+  return texts;
+}
+
 // The keys of a map, for a message that lists them.
 template <class Map>
 std::vector<std::string> names_in(const Map& map) {
-  std::vector<std::string> names;
-  names.reserve(map.size());
-  for (const auto& entry : map) names.push_back(entry.first);
-  return names;
+  return texts_of(map, &Map::value_type::first);
 }
 
 // As one word of a shell command that a message suggests.

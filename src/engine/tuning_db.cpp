@@ -43,11 +43,9 @@ const TuningDb::Index& TuningDb::index_for(const Planner& planner, const std::st
 std::vector<std::string> TuningDb::of(const Planner& planner, std::string_view problem, const std::string& gpu) {
   const std::lock_guard lock(mutex_);
   const Index& index = index_for(planner, gpu);
-  std::vector<std::string> names;
-  if (const auto found = index.find(problem); found != index.end())
-    std::ranges::transform(found->second, std::back_inserter(names),
-                           [](const Held* held) { return held->record.winner; });
-  return names;
+  const auto found = index.find(problem);
+  if (found == index.end()) return {};
+  return texts_of(found->second, [](const Held* held) { return held->record.winner; });
 }
 
 std::optional<std::string> TuningDb::of(const std::string& own_problem, const std::string& gpu) {

@@ -98,9 +98,7 @@ std::vector<std::string> words_of(const Json& fields, const char* key) {
   const auto is_word = [](const Json& word) { return word.is_string() || word.contains("hex"); };
   if (words.is_object() || !std::all_of(words.begin(), words.end(), is_word))
     reject("{} must be a word or a list of words", key);
-  std::vector<std::string> all;
-  std::transform(words.begin(), words.end(), std::back_inserter(all), text_from_json);
-  return all;
+  return texts_of(words, text_from_json);
 }
 
 Json value_to_json(const Constant::Value& value) {
@@ -187,12 +185,11 @@ ListedKernel capture(const KernelSpec& spec) {
                             .options = std::move(program.options),
                             .arch_specific = spec.arch_specific},
                    .files = read_tree(program.files, header_libraries(program))};
-  std::ranges::transform(program.include_paths, std::back_inserter(defined.spec.include_paths),
-                         [](const std::string& path) {
-                           std::error_code error;
-                           const fs::path real = fs::canonical(path, error);
-                           return error ? normal_path(path) : real.string();
-                         });
+  defined.spec.include_paths = texts_of(program.include_paths, [](const std::string& path) {
+    std::error_code error;
+    const fs::path real = fs::canonical(path, error);
+    return error ? normal_path(path) : real.string();
+  });
   identify(defined);
   return {.of = std::make_shared<const Template>(std::move(defined)),
           .entry = spec.entry,

@@ -126,9 +126,7 @@ class Declare {
     };
     made().planner.plans = [plans, read](std::string_view problem, Arch arch) { return plans(read(problem), arch); };
     made().planner.generic_variants = [variants, read](std::string_view problem) {
-      std::vector<std::string> all;
-      for (const Problem& variant : variants(read(problem))) all.emplace_back(bytes_of(variant));
-      return all;
+      return texts_of(variants(read(problem)), bytes_of<Problem>);
     };
     return *this;
   }

@@ -25,8 +25,7 @@ RankInfo rank_from_shape(const Declaration& declaration, const Shape& shape, int
 }
 
 [[noreturn]] void reject_key(const Declaration& declaration, const std::string& key) {
-  std::vector<std::string> names;
-  std::ranges::transform(declaration.keys, std::back_inserter(names), &Key::name);
+  std::vector<std::string> names = texts_of(declaration.keys, &Key::name);
   const std::string own = join(names, ", ");
   names.insert(names.end(), {"ranks", "heap_bytes", "arch", "format"});
   reject("{}: there is no key '{}' (did you mean {}?); the keys are {}", declaration.name(), key, nearest(key, names),

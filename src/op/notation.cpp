@@ -282,11 +282,10 @@ class NotationReader {
   }
 
   void write_help() {
-    std::vector<std::string> parts;
-    parts.reserve(made_.keys.size());
-    for (const Key& key : made_.keys)
-      parts.push_back(key.required ? key.name + "=" : text("[{}={}]", key.name, key.choices));
-    made_.help = join(parts, " ") + remark_;
+    const auto shown = [](const Key& key) {
+      return key.required ? key.name + "=" : text("[{}={}]", key.name, key.choices);
+    };
+    made_.help = join(texts_of(made_.keys, shown), " ") + remark_;
   }
 
   DraftDeclaration& draft_;

@@ -25,11 +25,9 @@ const detail::Declaration& detail::add_to_registry(const Declaration& declaratio
 std::span<const Operator* const> operators() { return registered(); }
 
 const Operator& find_operator(std::string_view name) {
-  std::vector<std::string> names;
-  for (const Operator* candidate : operators()) {
-    if (candidate->name == detail::lowercase(name)) return *candidate;
-    names.emplace_back(candidate->name);
-  }
+  const auto found = std::ranges::find(registered(), detail::lowercase(name), &Operator::name);
+  if (found != registered().end()) return **found;
+  const auto names = detail::texts_of(registered(), &Operator::name);
   detail::reject("there is no operator '{}' (did you mean {}?); choose from {}", name, detail::nearest(name, names),
                  detail::join(names, ", "));
 }

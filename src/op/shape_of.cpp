@@ -96,10 +96,8 @@ void add_tensor(const CallView& call, std::size_t index, Shape& shape) {
     shape[kHostKey] = "host";
     return;
   }
-  for (const std::int64_t stride : tensor->is_contiguous() ? Dims() : tensor->strides()) {
-    std::string& strides = shape[argument.name + ".strides"];
-    strides += text("{}{}", strides.empty() ? "" : ",", stride);
-  }
+  const auto decimal = [](std::int64_t stride) { return std::to_string(stride); };
+  if (!tensor->is_contiguous()) shape[argument.name + ".strides"] = join(texts_of(tensor->strides(), decimal), ",");
   if (const auto offset = signed_address(*tensor) % kWidestAccess; offset != 0)
     shape[argument.name + ".offset"] = std::to_string(offset);
 }

@@ -10,13 +10,10 @@ namespace shapejit::detail {
 namespace {
 
 std::string summary_of(const KernelStep& step, const void* args) {
-  std::vector<std::string> constants;
-  constants.reserve(step.spec.constants.size());
-  for (const Constant& constant : step.spec.constants) {
-    const bool dynamic = constant.value.index() == Constant::Value(abi::kDynamic).index() &&
-                         std::get<abi::i64>(constant.value) == abi::kDynamic;
-    constants.push_back(text("{}={}", constant.name, dynamic ? "dynamic" : describe(constant.value)));
-  }
+  const auto constants = texts_of(step.spec.constants, [](const Constant& constant) {
+    const bool dynamic = constant.value == Constant::Value(abi::kDynamic);
+    return text("{}={}", constant.name, dynamic ? "dynamic" : describe(constant.value));
+  });
   const Launch custom = step.custom ? step.custom->geometry(args) : Launch();
   return text("{}: {}{} of {}, {} shared; {}", step.spec.name,
               step.payload                          ? "exchanges, on at most "
@@ -65,10 +62,7 @@ PlanInfo info_of(const Plan& plan, const void* args, std::int64_t reserved, int 
 }  // namespace
 
 std::string name_of_choice(std::span<const Constant> constants) {
-  std::vector<std::string> parts;
-  parts.reserve(constants.size());
-  for (const Constant& constant : constants) parts.push_back(constant.name + "=" + describe(constant.value));
-  return join(parts, ",");
+  return join(texts_of(constants, [](const Constant& each) { return each.name + "=" + describe(each.value); }), ",");
 }
 
 std::vector<PlanInfo> describe(const std::vector<Plan>& plans, const void* args, std::int64_t reserved, int ranks) {

@@ -49,13 +49,9 @@ constexpr std::array<std::pair<const char*, bool RopeConvention::*>, 5> kSwitche
 }  // namespace
 
 RopeConvention rope_convention(std::string_view name) {
-  const std::string word = detail::lowercase(name);
-  for (const Preset& preset : kPresets) {
-    if (preset.name == word) return preset.rules;
-  }
-  std::vector<std::string> names;
-  names.reserve(std::size(kPresets));
-  for (const Preset& preset : kPresets) names.emplace_back(preset.name);
+  const auto* preset = std::ranges::find(kPresets, detail::lowercase(name), &Preset::name);
+  if (preset != kPresets.end()) return preset->rules;
+  const auto names = detail::texts_of(kPresets, &Preset::name);
   detail::reject("rope_index: convention is '{}', but must be one of {} (did you mean {}?)", name,
                  detail::join(names, ", "), detail::nearest(name, names));
 }
