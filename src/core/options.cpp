@@ -16,11 +16,14 @@ std::optional<std::string> default_cache_dir() {
   return std::nullopt;
 }
 
-Backend default_backend() {
-  const std::string name = environment("SHAPEJIT_DEVICE").value_or("cuda");
-  if (lowercase(name) == "emulator") return Backend::emulator;
-  if (lowercase(name) != "cuda") reject("SHAPEJIT_DEVICE is '{}'; use cuda or emulator", name);
-  return Backend::cuda;
+// The value that a variable names, in any letter case; the first if it is unset.
+template <class Value>
+Value chosen_by(const char* variable, const std::vector<std::pair<std::string, Value>>& choices) {
+  const std::string name = environment(variable).value_or(choices[0].first);
+  for (const auto& [word, value] : choices) {
+    if (word == lowercase(name)) return value;
+  }
+  reject("{} is '{}'; use {}", variable, name, one_of(names_in(choices)));
 }
 
 Seconds default_timeout() {
@@ -28,24 +31,6 @@ Seconds default_timeout() {
   const auto seconds = parse_number(word);
   if (!seconds) reject("SHAPEJIT_TIMEOUT is '{}'; give a number of seconds, such as 60", word);
   return Seconds(*seconds);
-}
-
-Jit default_jit() {
-  const std::string name = environment("SHAPEJIT_JIT").value_or("blocking");
-  const std::string word = lowercase(name);
-  if (word == "background") return Jit::background;
-  if (word == "off") return Jit::off;
-  if (word != "blocking") reject("SHAPEJIT_JIT is '{}'; use blocking, background or off", name);
-  return Jit::blocking;
-}
-
-Transport default_transport() {
-  const std::string name = environment("SHAPEJIT_TRANSPORT").value_or("auto");
-  const std::string word = lowercase(name);
-  if (word == "ipc") return Transport::ipc;
-  if (word == "nccl") return Transport::nccl;
-  if (word != "auto") reject("SHAPEJIT_TRANSPORT is '{}'; use auto, ipc or nccl", name);
-  return Transport::automatic;
 }
 
 std::vector<std::string> default_bundles() {
@@ -94,16 +79,21 @@ void check_timeout(Seconds timeout) {
 
 Options resolve_options(Options options) {
   if (!options.cache_dir || options.cache_dir->empty()) options.cache_dir = default_cache_dir();
-  if (!options.device) options.device = default_backend();
+  if (!options.device)
+    options.device = chosen_by<Backend>("SHAPEJIT_DEVICE", {{"cuda", Backend::cuda}, {"emulator", Backend::emulator}});
   if (!options.timeout) options.timeout = default_timeout();
   check_timeout(*options.timeout);
   if (!options.bundles) options.bundles = default_bundles();
-  if (!options.jit) options.jit = default_jit();
+  if (!options.jit)
+    options.jit = chosen_by<Jit>("SHAPEJIT_JIT",
+                                 {{"blocking", Jit::blocking}, {"background", Jit::background}, {"off", Jit::off}});
   if (!options.trace) options.trace = environment("SHAPEJIT_TRACE").value_or("");
   if (!options.cache_limit) options.cache_limit = default_cache_limit();
   if (!options.loaded_limit) options.loaded_limit = default_loaded_limit();
   if (options.loaded_limit == 0U) reject("Options::loaded_limit is 0, but must be at least 1");
-  if (!options.transport) options.transport = default_transport();
+  if (!options.transport)
+    options.transport = chosen_by<Transport>(
+        "SHAPEJIT_TRANSPORT", {{"auto", Transport::automatic}, {"ipc", Transport::ipc}, {"nccl", Transport::nccl}});
   options.debug_dir = resolve_debug_dir(options);
   if (!options.log) options.log = environment("SHAPEJIT_LOG");
   if (options.log) set_log_level(*options.log);

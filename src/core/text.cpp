@@ -48,6 +48,11 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
   return result;
 }
 
+std::string one_of(std::span<const std::string> choices) {
+  if (choices.size() < 2) return join(choices, "");
+  return join(choices.first(choices.size() - 1), ", ") + " or " + choices.back();
+}
+
 std::vector<std::string> split(std::string_view whole, char separator) {
   std::vector<std::string> parts;
   for (std::size_t start = 0; start <= whole.size(); start += parts.back().size() + 1)

@@ -27,6 +27,9 @@ std::string counted(Count count, std::string_view noun) {
 
 std::string lowercase(std::string_view word);
 std::string join(std::span<const std::string> parts, std::string_view separator);
+// "a, b or c".
+std::string one_of(std::span<const std::string> choices);
+
 std::vector<std::string> split(std::string_view whole, char separator);
 
 // The text of each item, by a function or a member.

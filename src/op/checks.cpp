@@ -181,10 +181,7 @@ void for_tensors(const CallView& call, bool outputs, Check check) {
 }  // namespace
 
 std::string listed_types(std::span<const DType> types) {
-  std::string words;
-  for (const DType& type : types)
-    words += (&type == types.data() ? "" : &type == &types.back() ? " or " : ", ") + to_string(type);
-  return words;
+  return one_of(texts_of(types, [](DType type) { return to_string(type); }));
 }
 
 void check_inputs(const CallView& call) {
