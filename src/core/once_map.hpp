@@ -10,9 +10,9 @@
 
 namespace shapejit::detail {
 
-// Of the threads that ask for one key, one makes the value and the rest wait for it; other keys are not held up. A
-// failure reaches those that wait, and is then forgotten. So is a value, unless `kKeeps`.
-template <class Value, bool kKeeps = true>
+// Of the threads that ask for one key at a time, one makes the value and the rest wait for it; other keys are not held
+// up. The value, or a failure, reaches those that wait, and is then forgotten.
+template <class Value>
 class OnceMap {
  public:
   template <class Make>
@@ -21,22 +21,18 @@ class OnceMap {
     std::unique_lock lock(mutex_);
     Entry& entry = entries_[key];
     // A forked child lacks the thread that was making it.
-    const bool first = !entry.made && entry.process != ::getpid();
+    const bool first = entry.process != ::getpid();
     if (first) entry = {.future = promise.get_future().share(), .process = ::getpid()};
     const std::shared_future<Value> future = entry.future;
     lock.unlock();
     if (first) {
       try {
         promise.set_value(make());
-        const std::lock_guard again(mutex_);
-        entry.made = true;
-        if (!kKeeps) entries_.erase(key);
       } catch (...) {
         promise.set_exception(std::current_exception());
-        lock.lock();
-        entries_.erase(key);
-        lock.unlock();
       }
+      const std::lock_guard again(mutex_);
+      entries_.erase(key);
     }
     return future.get();
   }
@@ -45,7 +41,6 @@ class OnceMap {
   struct Entry {
     std::shared_future<Value> future;
     pid_t process = 0;
-    bool made = false;
   };
 
   LeafMutex mutex_;

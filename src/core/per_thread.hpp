@@ -11,9 +11,6 @@ class PerThread {
  public:
   static T& get() { return own_ != nullptr ? *own_ : make(); }
 
-  // Null before the first use.
-  static T* find() { return own_; }
-
  private:
   [[gnu::cold, gnu::noinline]] static T& make() {
     static const pthread_key_t key = [] {

@@ -56,12 +56,6 @@ Folders wheels_beside(const std::filesystem::path& binary) {
   return {};
 }
 
-Folders toolkit_roots() {
-  Folders roots = chosen_toolkits();
-  std::ranges::copy(other_toolkits(), std::back_inserter(roots));
-  return roots;
-}
-
 Folders toolkit_headers(const std::filesystem::path& preferred) {
   struct Part {
     const char* landmark;
@@ -73,7 +67,7 @@ Folders toolkit_headers(const std::filesystem::path& preferred) {
                                         {"cufftdx.hpp", {"include"}},         {"cute", {"external/cutlass/include"}}};
   Folders roots, found;
   add_toolkit(roots, preferred);
-  std::ranges::copy(toolkit_roots(), std::back_inserter(roots));
+  for (const Folders& more : {chosen_toolkits(), other_toolkits()}) roots.insert(roots.end(), more.begin(), more.end());
   for (const Part& part : kParts) {
     Folders folders;
     for (const auto& root : roots) {

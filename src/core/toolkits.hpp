@@ -6,9 +6,6 @@
 
 namespace shapejit::detail {
 
-// Where a CUDA toolkit may be, in order of preference.
-std::vector<std::filesystem::path> toolkit_roots();
-
 // The folders of the headers that a user's template may include: the toolkit's, CCCL's, CUTLASS's and MathDx's. Each
 // comes from the first toolkit or wheel that has it, starting with `preferred`.
 std::vector<std::filesystem::path> toolkit_headers(const std::filesystem::path& preferred);

@@ -77,7 +77,7 @@ class KernelStore {
   DiskCache disk_;
   std::string debug_dir_;  // unless it is empty, no kernel is read from or written to the two above
   bool may_compile_;
-  OnceMap<Stored, false> compiles_;
+  OnceMap<Stored> compiles_;
   mutable LeafMutex mutex_;
   std::map<std::string, std::weak_ptr<const StoredKernel>> held_;  // by key
   KernelHistory history_;

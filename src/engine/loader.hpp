@@ -45,7 +45,7 @@ class Loader {
 
   std::shared_ptr<Context> context_;
   Resources& resources_;
-  OnceMap<std::shared_ptr<const Function>, false> loads_;
+  OnceMap<std::shared_ptr<const Function>> loads_;
   LeafMutex mutex_;
   std::map<std::string, Loaded> loaded_;  // by key
   std::uint64_t uses_ = 0;
