@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <numeric>
 #include <system_error>
@@ -76,13 +75,6 @@ std::string nearest(std::string_view word, std::span<const std::string> names) {
                       wanted[0] != other[0]);
   };
   return names.empty() ? "" : *std::ranges::min_element(names, {}, cost);
-}
-
-std::optional<double> parse_number(std::string_view word) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-  if (error != std::errc() || end != word.data() + word.size()) return std::nullopt;
-  return value;
 }
 
 std::optional<std::string> environment(const char* name) {

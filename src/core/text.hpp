@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <functional>
 #include <optional>
 #include <span>
@@ -54,7 +55,12 @@ std::string shell_word(const std::string& word);
 std::string nearest(std::string_view word, std::span<const std::string> names);
 
 // None unless all of `word` is a number.
-std::optional<double> parse_number(std::string_view word);
+template <class Number = double>
+std::optional<Number> parse_number(std::string_view word) {
+  Number value{};
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+  return error == std::errc() && end == word.data() + word.size() ? std::optional(value) : std::nullopt;
+}
 
 // None for a variable that is unset or empty.
 std::optional<std::string> environment(const char* name);

@@ -118,9 +118,7 @@ Json value_to_json(const Constant::Value& value) {
 template <class T>
 std::optional<T> number_from(std::string word) {
   if (std::is_integral_v<T> && word.ends_with(".0")) word.erase(word.size() - 2);
-  T number{};
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
+  return parse_number<T>(word);
 }
 
 template <std::size_t Index = 0>

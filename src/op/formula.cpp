@@ -1,7 +1,5 @@
 #include "op/formula.hpp"
 
-#include <charconv>
-
 namespace shapejit::detail {
 namespace {
 
@@ -53,12 +51,10 @@ class FormulaParser {
     constexpr std::string_view kLetters = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     const std::string_view word = rest_.substr(0, rest_.find_first_not_of(kLetters));
     if (word.empty()) expected("a number or a name");
-    Formula result;
-    const bool is_number = word[0] <= '9';
-    const auto [end, error] = std::from_chars(word.begin(), word.end(), result.value);
-    if (is_number && (error != std::errc() || end != word.end())) expected("a whole number");
+    const auto number = parse_number<std::int64_t>(word);
+    if (!number && word[0] <= '9') expected("a whole number");
     rest_.remove_prefix(word.size());
-    if (is_number) return result;
+    if (number) return {.value = *number};
     return take('(') ? function(word) : Formula{.op = Op::name, .name = std::string(word)};
   }
 

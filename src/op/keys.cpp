@@ -1,6 +1,5 @@
 #include "op/keys.hpp"
 
-#include <charconv>
 #include <cmath>
 
 #include "engine/engine_state.hpp"
@@ -79,11 +78,7 @@ std::int64_t Keys::operator[](std::string_view key) const {
   if (!written && declared.fallback.empty()) reject("{0}: {1} is missing; give it as {1}=<number>", op(), key);
   if (!written) return value_of(parse_formula(declared.fallback));
   const bool is_size = declared.kind == Key::Kind::size;
-  std::int64_t exact = 0;
-  const char* end = written->data() + written->size();
-  if (const auto read = std::from_chars(written->data(), end, exact);
-      !is_size && read.ec == std::errc() && read.ptr == end)
-    return exact;
+  if (const auto exact = parse_number<std::int64_t>(*written); exact && !is_size) return *exact;
   const double number = parse_number(*written).value_or(0.5);
   if (number != std::floor(number) || std::abs(number) > 0x1p48 || (is_size && number < 0))
     reject("{}: {} is '{}', but must be a whole number{}", op(), key, *written, is_size ? " from 0 to 2^48" : "");
