@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <memory>
 #include <system_error>
@@ -18,16 +17,16 @@
 namespace shapejit::detail {
 namespace {
 
-[[noreturn]] void fail_on(const std::string& action, int code = errno) {
-  const CLocale untranslated;
-  throw std::system_error(code, std::generic_category(), action);
-}
-
 Ownership ownership_in(const struct stat& status) {
   return {.user = status.st_uid, .group = status.st_gid, .mode = status.st_mode};
 }
 
 }  // namespace
+
+void fail_on(const std::string& action, int code) {
+  const CLocale untranslated;
+  throw std::system_error(code, std::generic_category(), action);
+}
 
 Descriptor::~Descriptor() {
   if (fd_ >= 0) ::close(fd_);
@@ -128,8 +127,7 @@ void replace_file(const std::filesystem::path& path, std::string_view contents, 
 }
 
 bool is_world_writable(const std::filesystem::path& path) {
-  struct stat status{};
-  return ::stat(path.c_str(), &status) == 0 && (status.st_mode & S_IWOTH) != 0;
+  return (ownership_of(path).value_or(Ownership()).mode & S_IWOTH) != 0;
 }
 
 void create_private_folders(const std::filesystem::path& path) {

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <cerrno>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -11,6 +12,8 @@
 #include <vector>
 
 namespace shapejit::detail {
+
+[[noreturn]] void fail_on(const std::string& action, int code = errno);
 
 class Descriptor {
  public:

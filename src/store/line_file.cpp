@@ -4,10 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <system_error>
-
-#include "core/c_locale.hpp"
 #include "core/file_lock.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
@@ -23,24 +19,21 @@ void LineFile::note_lines(std::string_view contents) {
 }
 
 void LineFile::add(std::span<const std::string> lines) {
-  const auto failure = [this](int code) {
-    const CLocale untranslated;
-    return std::system_error(code, std::generic_category(), "cannot write " + path_.string());
-  };
+  const std::string failure = "cannot write " + path_.string();
   const std::lock_guard own(mutex_);
   Descriptor opened(::open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0644));
-  if (!opened) throw failure(errno);
+  if (!opened) fail_on(failure);
   const FileLock lock(std::move(opened), 0, after_seconds(2));
   const int file = lock.file().get();
 
   struct stat status{};
-  if (::fstat(file, &status) != 0) throw failure(errno);
+  if (::fstat(file, &status) != 0) fail_on(failure);
   if (std::exchange(inode_, status.st_ino) != status.st_ino || status.st_size < read_) {
     known_.clear();
     read_ = 0;
   }
   std::string unread(static_cast<std::size_t>(status.st_size - read_), '\0');
-  if (!unread.empty() && ::pread(file, unread.data(), unread.size(), read_) < 0) throw failure(errno);
+  if (!unread.empty() && ::pread(file, unread.data(), unread.size(), read_) < 0) fail_on(failure);
   if (unread.find('\0') != std::string::npos)
     throw std::runtime_error(text("{} is not UTF-8 text, so it is left alone", path_.string()));
   note_lines(unread);
@@ -54,7 +47,7 @@ void LineFile::add(std::span<const std::string> lines) {
   if (write_all(lock.file(), added)) return;
   const int code = errno;
   if (!lock.gave_up()) std::ignore = ::ftruncate(file, status.st_size);
-  throw failure(code);
+  fail_on(failure, code);
 }
 
 }  // namespace shapejit::detail
