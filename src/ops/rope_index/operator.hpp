@@ -60,12 +60,9 @@ struct Settings {
   RopeConvention convention;
 };
 
-// "positions" and "deltas", by walking each row token by token. The inputs have the names of RopeIndex's fields.
-// Throws for a malformed row.
-Arrays reference(const Arrays& inputs, const Settings& settings);
-
 Settings settings_of(const Keys& keys);
 
+// Walks each row token by token. Throws for a malformed one.
 Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results);
 
 // A random, well-formed batch, unless there are inputs already. Throws if the blocks cannot fit.

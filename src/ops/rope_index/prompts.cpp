@@ -10,26 +10,19 @@ namespace {
 
 enum class Token : std::uint8_t { text, image, video, start };  // the first three are token types
 
-struct BatchSizes {
-  std::int64_t rows, length;
-  std::int64_t images, videos, seconds;  // in the whole batch
-  bool masked;
-};
-
 class Prompts {
  public:
-  Prompts(const BatchSizes& sizes, const Settings& settings, std::mt19937_64& random)
-      : sizes_(sizes), settings_(settings), random_(random) {
+  Prompts(const Keys& keys, std::mt19937_64& random) : keys_(keys), random_(random) {
     for (const char* name : {"input_ids", "token_types", "attention_mask"})
-      arrays_.emplace(name, Array(DType::i64, {sizes.rows, sizes.length}));
-    arrays_.emplace("image_grid_thw", Array(DType::i64, {sizes.images, 3}));
-    arrays_.emplace("video_grid_thw", Array(DType::i64, {sizes.videos, 3}));
-    arrays_.emplace("second_per_grid_ts", Array(DType::f32, {sizes.seconds}));
+      arrays_.emplace(name, Array(DType::i64, {rows_, length_}));
+    arrays_.emplace("image_grid_thw", Array(DType::i64, {images_, 3}));
+    arrays_.emplace("video_grid_thw", Array(DType::i64, {videos_, 3}));
+    arrays_.emplace("second_per_grid_ts", Array(DType::f32, {seconds_}));
   }
 
   Arrays make() && {
-    for (std::int64_t row = 0; row < sizes_.rows; ++row) write_row(row, random_row(row));
-    for (std::int64_t i = 0; i < sizes_.seconds; ++i)
+    for (std::int64_t row = 0; row < rows_; ++row) write_row(row, random_row(row));
+    for (std::int64_t i = 0; i < seconds_; ++i)
       arrays_.at("second_per_grid_ts").set(i, static_cast<double>(between(1, 40)) / 12);
     return std::move(arrays_);
   }
@@ -41,17 +34,17 @@ class Prompts {
 
   // Blocks are dealt out evenly. Each gets an equal share of the row, which text before it fills up in part.
   std::vector<Token> random_row(std::int64_t row) {
-    const auto dealt = [&](std::int64_t total) { return total / sizes_.rows + (row < total % sizes_.rows ? 1 : 0); };
-    std::vector<Token> blocks(static_cast<std::size_t>(dealt(sizes_.images)), Token::image);
-    blocks.insert(blocks.end(), static_cast<std::size_t>(dealt(sizes_.videos)), Token::video);
+    const auto dealt = [&](std::int64_t total) { return total / rows_ + (row < total % rows_ ? 1 : 0); };
+    std::vector<Token> blocks(static_cast<std::size_t>(dealt(images_)), Token::image);
+    blocks.insert(blocks.end(), static_cast<std::size_t>(dealt(videos_)), Token::video);
     std::ranges::shuffle(blocks, random_);
-    if (2 * std::ssize(blocks) > sizes_.length) {
-      reject("rope_index: S is {}, but a row with {} images and videos needs at least {} tokens", sizes_.length,
+    if (2 * std::ssize(blocks) > length_) {
+      reject("rope_index: S is {}, but a row with {} images and videos needs at least {} tokens", length_,
              blocks.size(), 2 * blocks.size());
     }
     std::vector<Token> tokens;
-    for (const Token kind : blocks) append_block(tokens, kind, sizes_.length / std::ssize(blocks));
-    tokens.resize(static_cast<std::size_t>(sizes_.masked ? between(std::ssize(tokens), sizes_.length) : sizes_.length));
+    for (const Token kind : blocks) append_block(tokens, kind, length_ / std::ssize(blocks));
+    tokens.resize(static_cast<std::size_t>(masked_ ? between(std::ssize(tokens), length_) : length_));
     return tokens;
   }
 
@@ -79,7 +72,7 @@ class Prompts {
     Array& ids = arrays_.at("input_ids");
     Array& types = arrays_.at("token_types");
     Array& mask = arrays_.at("attention_mask");
-    std::int64_t at = row * sizes_.length + row % 2 * (sizes_.length - std::ssize(tokens));
+    std::int64_t at = row * length_ + row % 2 * (length_ - std::ssize(tokens));
     for (const Token token : tokens) {
       std::int64_t word = between(0, 150000);
       while (std::ranges::count(special, word) != 0) ++word;
@@ -89,8 +82,11 @@ class Prompts {
     }
   }
 
-  const BatchSizes& sizes_;
-  const Settings& settings_;
+  const Keys& keys_;
+  std::int64_t rows_ = keys_["B"], length_ = keys_["S"];
+  std::int64_t images_ = keys_["images"], videos_ = keys_["videos"], seconds_ = keys_["seconds"];  // in the whole batch
+  bool masked_ = keys_.dtype("mask").has_value();
+  Settings settings_ = settings_of(keys_);
   std::mt19937_64& random_;
   Arrays arrays_;
   std::int64_t image_values_ = 0, video_values_ = 0;
@@ -101,13 +97,7 @@ class Prompts {
 void make_prompts(const Keys& keys, Arrays& inputs, std::mt19937_64& random) {
   const TensorSpecs wanted = keys.inputs();
   if (inputs.empty()) {
-    const BatchSizes sizes{.rows = keys["B"],
-                           .length = keys["S"],
-                           .images = keys["images"],
-                           .videos = keys["videos"],
-                           .seconds = keys["seconds"],
-                           .masked = wanted.contains("attention_mask")};
-    inputs = Prompts(sizes, settings_of(keys), random).make();
+    inputs = Prompts(keys, random).make();
     std::erase_if(inputs, [&](const auto& input) { return !wanted.contains(input.first); });
   }
   for (const auto& [name, spec] : wanted) {

@@ -103,15 +103,17 @@ class Walker {
 
 }  // namespace
 
-Arrays reference(const Arrays& inputs, const Settings& settings) {
+Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results) {
+  const Settings settings = settings_of(keys);
   const Array& marks = inputs.at(inputs.contains("token_types") ? "token_types" : "input_ids");
   const Array* mask = find(inputs, "attention_mask");
   const std::int64_t rows = marks.sizes()[0];
   const std::int64_t length = marks.sizes()[1];
   const auto is_kept = [&](std::int64_t token) { return mask == nullptr || mask->get(token) != 0; };
 
-  Array positions(DType::i64, {3, rows, length});
-  Array deltas(DType::i64, {rows, 1});
+  Arrays expected;
+  Array& positions = expected.try_emplace("positions", DType::i64, Dims{3, rows, length}).first->second;
+  Array& deltas = expected.try_emplace("deltas", DType::i64, Dims{rows, 1}).first->second;
   Walker walker(inputs, settings);
   for (std::int64_t row = 0; row < rows; ++row) {
     std::vector<std::int64_t> kept;
@@ -130,10 +132,7 @@ Arrays reference(const Arrays& inputs, const Settings& settings) {
     for (const Position& position : walked) peak = std::max(peak, std::ranges::max(position) + 1);
     deltas.set(row, static_cast<double>(peak - (settings.convention.unpadded_delta ? std::ssize(kept) : length)));
   }
-  Arrays results;
-  results.emplace("positions", std::move(positions));
-  results.emplace("deltas", std::move(deltas));
-  return results;
+  return compare_exactly(results, expected);
 }
 
 Settings settings_of(const Keys& keys) {
@@ -143,10 +142,6 @@ Settings settings_of(const Keys& keys) {
           .start_token = keys["start_token"],
           .tokens_per_second = static_cast<float>(keys.real("tokens_per_second")),
           .convention = read_convention(keys)};
-}
-
-Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results) {
-  return compare_exactly(results, reference(inputs, settings_of(keys)));
 }
 
 }  // namespace shapejit::detail::mrope
