@@ -3,7 +3,6 @@
 #include "core/c_locale.hpp"
 #include "core/error.hpp"
 #include "core/nvtx.hpp"
-#include "core/out_of_memory.hpp"
 #include "jit/adaptation.hpp"
 #include "jit/advice.hpp"
 

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "core/binary.hpp"
-#include "core/out_of_memory.hpp"
 #include "jit/program.hpp"
 
 namespace shapejit::detail {

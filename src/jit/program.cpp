@@ -6,7 +6,6 @@
 #include "core/ascii.hpp"
 #include "core/error.hpp"
 #include "core/hash.hpp"
-#include "core/out_of_memory.hpp"
 #include "jit/constant_macros.hpp"
 #include "jit/includes.hpp"
 #include "jit/specialise.hpp"

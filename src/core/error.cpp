@@ -1,5 +1,3 @@
-#include "core/out_of_memory.hpp"
-
 #include "core/error.hpp"
 
 namespace shapejit::detail {
