@@ -6,7 +6,7 @@
 #include "core/error.hpp"
 #include "core/grow_only_list.hpp"
 #include "op/checks.hpp"
-#include "op/inference.hpp"
+#include "op/keys.hpp"
 #include "plan/built_in.hpp"
 #include "plan/plan_info.hpp"
 
@@ -119,10 +119,6 @@ Declaration& keep(Declaration declaration) {
 }  // namespace shapejit::detail
 
 namespace shapejit {
-
-void AnyOperator::complete(Shape& shape, Arrays& inputs, std::uint64_t seed) const {
-  detail::complete_inputs(*declaration_, shape, inputs, seed);
-}
 
 // A rank's share of an axis follows those of the ranks before it, unless it is of the sequence.
 Arrays AnyOperator::shard(const Shape& shape, const Arrays& inputs, int rank, int ranks) const {

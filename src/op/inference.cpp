@@ -80,7 +80,11 @@ void provide_noise(const Keys& keys, Arrays& inputs, const std::string& name, do
     made.set(i, is_signed ? uniform(random) : std::abs(std::round(uniform(random))));
 }
 
-void complete_inputs(const Declaration& declaration, Shape& shape, Arrays& inputs, std::uint64_t seed) {
+}  // namespace shapejit::detail
+
+void shapejit::AnyOperator::complete(Shape& shape, Arrays& inputs, std::uint64_t seed) const {
+  using namespace detail;
+  const Declaration& declaration = *declaration_;
   for (const auto& [name, array] : inputs) check_given(declaration, name, array);
   Inference inference(shape, inputs);
   if (declaration.infer_keys && !inputs.empty()) declaration.infer_keys(inference);
@@ -104,5 +108,3 @@ void complete_inputs(const Declaration& declaration, Shape& shape, Arrays& input
   for (const Argument& argument : declaration.arguments()) provide_noise(keys, inputs, argument.name, 1, random);
   conform(keys, inputs);
 }
-
-}  // namespace shapejit::detail

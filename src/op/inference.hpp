@@ -25,7 +25,4 @@ class Inference {
 void provide_noise(const Keys& keys, Arrays& inputs, const std::string& name, double deviation,
                    std::mt19937_64& random);
 
-// See Operator::complete.
-void complete_inputs(const Declaration& declaration, Shape& shape, Arrays& inputs, std::uint64_t seed);
-
 }  // namespace shapejit::detail
