@@ -1,7 +1,5 @@
 #include "engine/context_state.hpp"
 
-#include <algorithm>
-
 namespace shapejit::detail {
 
 // What a first call would otherwise wait for is made now, if calls must not stall.

@@ -1,7 +1,6 @@
 // What an engine keeps for one context: its loaded kernels, its ready plans, and the groups that live there.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <mutex>
 #include <vector>

@@ -1,7 +1,6 @@
 // What stands behind the public Engine and Group.
 #pragma once
 
-#include <atomic>
 #include <mutex>
 
 #include "core/grow_only_list.hpp"

@@ -1,8 +1,6 @@
 // The tuning records of an engine's bundles and cache, found by problem.
 #pragma once
 
-#include <set>
-
 #include "core/leaf_mutex.hpp"
 #include "engine/kernel_store.hpp"
 #include "plan/planner.hpp"

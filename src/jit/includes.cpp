@@ -1,7 +1,6 @@
 #include "jit/includes.hpp"
 
 #include <filesystem>
-#include <set>
 
 #include "core/files.hpp"
 #include "jit/templates.hpp"

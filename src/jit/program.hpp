@@ -3,11 +3,9 @@
 
 #include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "core/arch.hpp"
-#include "core/binary.hpp"
 #include "shapejit/kernel.hpp"
 
 namespace shapejit::detail {

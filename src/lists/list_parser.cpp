@@ -5,7 +5,6 @@
 
 #include "common/abi.cuh"
 #include "core/error.hpp"
-#include "jit/specialise.hpp"
 #include "lists/list_contents.hpp"
 #include "lists/list_text.hpp"
 #include "lists/shape_line.hpp"

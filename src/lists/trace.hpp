@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "plan/planner.hpp"
-#include "shapejit/shape_list.hpp"
 #include "store/line_file.hpp"
 
 namespace shapejit::detail {

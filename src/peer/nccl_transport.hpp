@@ -1,8 +1,6 @@
 // The NCCL transport: kernels send into outboxes of this rank's own, and NCCL carries those to the peers' inboxes.
 #pragma once
 
-#include <optional>
-
 #include "common/abi.cuh"
 #include "peer/collective.hpp"
 #include "peer/watchdog.hpp"
