@@ -102,7 +102,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
   // Throws if this rank could not connect. Only rank 0's invitation is of use.
   virtual Invitation invite(int rank) = 0;
-  virtual std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) = 0;
+  virtual std::shared_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) = 0;
 
   virtual std::shared_ptr<CUstream_st> create_stream() = 0;
   virtual void synchronize(Stream stream) = 0;

@@ -98,7 +98,7 @@ class CudaContext final : public Context {
 
   Invitation invite(int rank) override { return cuda::invite(context_, rank); }
 
-  std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) override {
+  std::shared_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) override {
     return cuda::connect(context_, invitation, rank, size, patience);
   }
 

@@ -138,9 +138,9 @@ Invitation invite(const ContextRef& context, int rank) {
   return invitation;
 }
 
-std::unique_ptr<Communicator> connect(const ContextRef& context, const Invitation& invitation, int rank, int size,
+std::shared_ptr<Communicator> connect(const ContextRef& context, const Invitation& invitation, int rank, int size,
                                       Seconds patience) {
-  auto communicator = std::make_unique<NcclCommunicator>(context);
+  auto communicator = std::make_shared<NcclCommunicator>(context);
   communicator->join(invitation, rank, size, patience);
   return communicator;
 }

@@ -10,7 +10,7 @@ namespace shapejit::detail::cuda {
 std::string describe_nccl();
 
 Invitation invite(const ContextRef& context, int rank);
-std::unique_ptr<Communicator> connect(const ContextRef& context, const Invitation& invitation, int rank, int size,
+std::shared_ptr<Communicator> connect(const ContextRef& context, const Invitation& invitation, int rank, int size,
                                       Seconds patience);
 
 // A communicator of the host's.

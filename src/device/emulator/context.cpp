@@ -64,7 +64,7 @@ class EmulatedContext final : public Context {
 
   Invitation invite(int /*rank*/) override { return emulated::invite(); }
 
-  std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) override {
+  std::shared_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) override {
     return emulated::connect(invitation, rank, size, patience);
   }
 

@@ -17,6 +17,6 @@ void matmul(const Matmul& product);
 
 // NCCL's twin, over POSIX shared memory. Like NCCL it has no timeout; what NCCL leaves undefined, it reports.
 Invitation invite();
-std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience);
+std::shared_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience);
 
 }  // namespace shapejit::detail::emulated

@@ -26,20 +26,32 @@ struct Wire {
   std::array<std::byte, 16376> stretch;
 };
 
-struct Switchboard {
-  std::atomic<std::uint64_t> joined;
-};
+using Joined = std::atomic<std::uint64_t>;
 
-// Graphs share it with the communicator.
-class Wiring {
+// Its memory holds the count of the ranks that have joined, and then a wire for each pair. Graphs share it.
+class EmulatedCommunicator final : public Communicator, public std::enable_shared_from_this<EmulatedCommunicator> {
  public:
-  Wiring(Memory memory, int rank, int size) : memory_(std::move(memory)), rank_(rank), size_(size) {}
+  EmulatedCommunicator(Memory memory, int rank, int size) : memory_(std::move(memory)), rank_(rank), size_(size) {}
 
-  [[nodiscard]] Switchboard& board() const { return *static_cast<Switchboard*>(memory_.get()); }
+  [[nodiscard]] Joined& joined() const { return *static_cast<Joined*>(memory_.get()); }
 
+  bool transfer(std::span<const Transfer> sends, std::span<const Transfer> receives, Stream stream) override {
+    submit(stream, [self = shared_from_this(), out = std::vector(sends.begin(), sends.end()),
+                    in = std::vector(receives.begin(), receives.end())] { self->carry(out, in); });
+    return !aborted_;
+  }
+
+  std::optional<std::string> trouble() override {
+    return mismatched_ ? std::optional("a send and its receive differ in size") : std::nullopt;
+  }
+
+  void finish() noexcept override {}
+  void abort() noexcept override { aborted_ = true; }
+
+ private:
   void carry(const std::vector<Transfer>& sends, const std::vector<Transfer>& receives) {
     std::vector<std::size_t> done(sends.size() + receives.size());
-    for (unsigned idle = 0; !aborted;) {
+    for (unsigned idle = 0; !aborted_;) {
       constexpr unsigned kEagerPolls = 200;
       bool finished = true;
       ++idle;
@@ -58,10 +70,7 @@ class Wiring {
     }
   }
 
-  std::atomic<bool> aborted = false, mismatched = false;
-
- private:
-  [[nodiscard]] Wire& wire(int from, int to) const { return reinterpret_cast<Wire*>(&board() + 1)[from * size_ + to]; }
+  [[nodiscard]] Wire& wire(int from, int to) const { return reinterpret_cast<Wire*>(&joined() + 1)[from * size_ + to]; }
 
   [[nodiscard]] std::size_t put(const Transfer& send, std::size_t done) const {
     Wire& out = wire(rank_, send.peer);
@@ -77,7 +86,7 @@ class Wiring {
     const std::uint64_t sent = in.message_bytes;
     if (sent == 0) return 0;
     if (sent != receive.bytes) {
-      if (!mismatched.exchange(true))
+      if (!mismatched_.exchange(true))
         log_warning(text("rank {} sent {} bytes where {} were expected; please report this", receive.peer, sent,
                          receive.bytes));
       return 0;
@@ -90,27 +99,7 @@ class Wiring {
 
   Memory memory_;
   int rank_, size_;
-};
-
-class EmulatedCommunicator final : public Communicator {
- public:
-  explicit EmulatedCommunicator(std::shared_ptr<Wiring> wiring) : wiring_(std::move(wiring)) {}
-
-  bool transfer(std::span<const Transfer> sends, std::span<const Transfer> receives, Stream stream) override {
-    submit(stream, [wiring = wiring_, out = std::vector(sends.begin(), sends.end()),
-                    in = std::vector(receives.begin(), receives.end())] { wiring->carry(out, in); });
-    return !wiring_->aborted;
-  }
-
-  std::optional<std::string> trouble() override {
-    return wiring_->mismatched ? std::optional("a send and its receive differ in size") : std::nullopt;
-  }
-
-  void finish() noexcept override {}
-  void abort() noexcept override { wiring_->aborted = true; }
-
- private:
-  std::shared_ptr<Wiring> wiring_;
+  std::atomic<bool> aborted_ = false, mismatched_ = false;
 };
 
 }  // namespace
@@ -123,23 +112,23 @@ Invitation invite() {
   return invitation;
 }
 
-std::unique_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) {
+std::shared_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience) {
   const auto* name = reinterpret_cast<const char*>(invitation.data());
-  const std::size_t bytes = sizeof(Switchboard) + static_cast<std::size_t>(size * size) * sizeof(Wire);
+  const std::size_t bytes = sizeof(Joined) + static_cast<std::size_t>(size * size) * sizeof(Wire);
   const Descriptor file(::shm_open(name, O_CREAT | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
   const std::unique_ptr<const char, int (*)(const char*)> unlinked(name, ::shm_unlink);
   if (!file || ::ftruncate(file.get(), static_cast<off_t>(bytes)) != 0)
     fail(ErrorKind::device, "the emulator could not create its NCCL's shared memory: {}", system_message(errno));
-  auto wiring = std::make_shared<Wiring>(map_shared(file, bytes), rank, size);
-  ++wiring->board().joined;
-  for (const auto start = std::chrono::steady_clock::now(); std::cmp_less(wiring->board().joined.load(), size);) {
+  auto made = std::make_shared<EmulatedCommunicator>(map_shared(file, bytes), rank, size);
+  ++made->joined();
+  for (const auto start = std::chrono::steady_clock::now(); std::cmp_less(made->joined().load(), size);) {
     if (std::chrono::steady_clock::now() - start > patience)
       fail(ErrorKind::peer, "the emulator's NCCL did not connect within {} s; it works within one machine",
            patience.count());
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     Interruptible::poll();
   }
-  return std::make_unique<EmulatedCommunicator>(std::move(wiring));
+  return made;
 }
 
 }  // namespace shapejit::detail::emulated
