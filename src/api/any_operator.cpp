@@ -2,7 +2,7 @@
 
 #include "engine/engine_state.hpp"
 #include "lists/operator_lines.hpp"
-#include "op/defined/declare.hpp"
+#include "op/defined/definition.hpp"
 #include "op/formula.hpp"
 #include "op/keys.hpp"
 

@@ -1,8 +1,5 @@
-#include "op/defined/declare.hpp"
-
 #include "core/grow_only_list.hpp"
-#include "op/defined/draft.hpp"
-#include "op/defined/plans.hpp"
+#include "op/defined/definition.hpp"
 #include "op/formula.hpp"
 #include "op/keys.hpp"
 #include "op/notation_text.hpp"

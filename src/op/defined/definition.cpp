@@ -2,7 +2,6 @@
 
 #include "engine/engine_state.hpp"
 #include "op/call_view.hpp"
-#include "op/defined/signature.hpp"
 #include "op/formula.hpp"
 
 namespace shapejit::detail {

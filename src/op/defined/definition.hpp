@@ -1,7 +1,8 @@
 // A user's operator: its spec, and what that comes to. Its LaunchArgs and its problem are arrays of 64-bit words.
 #pragma once
 
-#include "op/declaration.hpp"
+#include "op/defined/signature.hpp"
+#include "op/notation.hpp"
 #include "shapejit/any_operator.hpp"
 
 namespace shapejit::detail {
@@ -66,5 +67,34 @@ std::optional<DType> dtype_in(const Constant::Value& value);
 
 // None for a type, or a number that is not whole.
 std::optional<Word> whole_value(const Constant::Value& value);
+
+// Makes the same Declaration that a built-in operator has. `id` is a hash of all of the spec but its reference. The
+// result lasts as long as the process, and is shared by the specs that have this id and no reference.
+const Declaration& declare_defined(const OperatorSpec& spec, const std::string& id);
+
+// The signature in the built-in operators' notation, with a struct laid out for its arguments.
+// Its keys are the types, the sizes in order of first appearance, the scalars, and has_NAME for each optional tensor.
+// Throws for a name that means two things.
+DraftDeclaration draft_of(const OperatorSpec& spec, const WrittenSignature& written);
+
+// One launch for each choice of the tuned constants. They refer to `definition`.
+std::vector<Plan> defined_plans(const Definition& definition, std::string_view problem);
+
+std::vector<std::string> defined_variants(const Definition& definition, std::string_view problem);
+
+// Throws for a count that no launch takes.
+Launch geometry_of(const Definition& definition, const Word* args, std::span<const Constant> constants);
+
+// The word that each of the kernel's parameters gets. Throws unless each fits it.
+std::vector<std::size_t> words_for(const Definition& definition, const Word* args,
+                                   std::span<const Parameter> parameters);
+
+// The kernel with its sizes left to the launch, though its text has them as constants.
+// Its parameters are an int for each of `sizes`, and then `passed` more: the kernel's own, and unused ones. It does not
+// compile if the source needs a size to be a constant, as for an array's length.
+KernelSpec with_sizes_at_launch(KernelSpec spec, std::span<const std::string> sizes, std::size_t passed);
+
+// Whether a parameter of that is one that the user's kernel lacks.
+bool is_unused(const Parameter& parameter);
 
 }  // namespace shapejit::detail

@@ -1,5 +1,3 @@
-#include "op/defined/draft.hpp"
-
 #include <set>
 
 #include "op/defined/definition.hpp"

@@ -1,8 +1,7 @@
-#include "op/defined/generic_source.hpp"
-
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "op/defined/definition.hpp"
 
 namespace shapejit::detail {
 namespace {

@@ -1,9 +1,8 @@
-#include "op/defined/launch.hpp"
-
 #include <algorithm>
 #include <cmath>
 
 #include "core/error.hpp"
+#include "op/defined/definition.hpp"
 
 namespace shapejit::detail {
 namespace {

@@ -1,12 +1,8 @@
-#include "op/defined/plans.hpp"
-
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "op/defined/generic_source.hpp"
-#include "op/defined/launch.hpp"
-#include "op/defined/signature.hpp"
+#include "op/defined/definition.hpp"
 #include "plan/plan_info.hpp"
 
 namespace shapejit::detail {
