@@ -46,8 +46,7 @@ Tensor LoadedKernel::variable(std::string_view name) const {
   const std::vector<ModuleVariable>& all = function_->symbols().variables;
   const auto found = std::ranges::find(all, name, &ModuleVariable::name);
   if (found != all.end()) return function_->variable(*found);
-  std::vector<std::string> names;
-  std::ranges::transform(all, std::back_inserter(names), &ModuleVariable::name);
+  const auto names = texts_of(all, &ModuleVariable::name);
   reject("the kernel has no __constant__ or __device__ variable '{}'{}", name,
          names.empty() ? "" : text(" (did you mean {}?)", nearest(name, names)));
 }

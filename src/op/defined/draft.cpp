@@ -62,8 +62,7 @@ class Drafter {
     };
     if (std::ranges::none_of(written_.parameters, gives_it))
       reject("no input that is always there has the type {}; give it to one, or make it a constant", tensor.type);
-    std::vector<std::string> every;
-    std::ranges::transform(kElementTypes, std::back_inserter(every), &ElementType::name);
+    const auto every = texts_of(kElementTypes, &ElementType::name);
     add_key(tensor.type,
             written_.choices.contains(tensor.type) ? plain_types(written_.choices.at(tensor.type)) : join(every, "|"));
   }

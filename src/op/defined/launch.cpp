@@ -65,8 +65,7 @@ std::size_t word_for(const Definition& definition, const Passed& passed, const W
 }
 
 [[noreturn]] void reject_count(const Definition& definition, std::size_t count) {
-  std::vector<std::string> names;
-  std::ranges::transform(definition.passed, std::back_inserter(names), &Passed::name);
+  const auto names = texts_of(definition.passed, &Passed::name);
   const auto further = std::span(names).subspan(definition.least_passed);
   reject("{}: the kernel takes {}, but the signature gives it {}{}", definition.spec.name, counted(count, "parameter"),
          join(std::span(names).first(definition.least_passed), ", "),

@@ -61,9 +61,7 @@ Plan plan_of(const Definition& definition, const Fixed& fixed, const std::vector
   if (!generic) spec.constants.insert(spec.constants.end(), fixed.sizes.begin(), fixed.sizes.end());
   spec.constants.insert(spec.constants.end(), own.begin(), own.end());
   if (generic) {
-    std::vector<std::string> names;
-    std::ranges::transform(fixed.sizes, std::back_inserter(names), &Constant::name);
-    spec = with_sizes_at_launch(std::move(spec), names, definition.passed.size());
+    spec = with_sizes_at_launch(std::move(spec), texts_of(fixed.sizes, &Constant::name), definition.passed.size());
   }
 
   const auto geometry = [&definition, own](const void* args) {
