@@ -13,8 +13,6 @@ namespace shapejit::detail {
 class FileLock {
  public:
   FileLock(Descriptor file, std::int64_t byte, const std::function<bool()>& give_up);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
 
   [[nodiscard]] const Descriptor& file() const { return file_; }

@@ -9,9 +9,6 @@ namespace shapejit::detail {
 template <class T>
 class GrowOnlyList {
  public:
-  GrowOnlyList() = default;
-  GrowOnlyList(const GrowOnlyList&) = delete;
-  GrowOnlyList& operator=(const GrowOnlyList&) = delete;
   ~GrowOnlyList() {
     for (Node* node = head_; node != nullptr;) delete std::exchange(node, node->next);
   }

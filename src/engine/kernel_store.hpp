@@ -43,8 +43,6 @@ class Build {
 class KernelStore {
  public:
   explicit KernelStore(const Options& options);
-  KernelStore(const KernelStore&) = delete;
-  KernelStore& operator=(const KernelStore&) = delete;
   ~KernelStore();
 
   // Null unless it is stored. Never waits for a compile.

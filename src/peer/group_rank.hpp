@@ -25,8 +25,6 @@ class GroupRank {
   // Collective. The timeout and the transport of `options` are set. `interrupted` is the engine's.
   GroupRank(std::shared_ptr<Context> context, const Collective& collective, const GroupOptions& options,
             const GroupKernels& kernels, std::function<bool()> interrupted);
-  GroupRank(const GroupRank&) = delete;
-  GroupRank& operator=(const GroupRank&) = delete;
   ~GroupRank();
 
   [[nodiscard]] int rank() const { return peers_.rank; }

@@ -16,8 +16,6 @@ class Watchdog {
   // It keeps `buffers` for as long as the communicator may touch them.
   Watchdog(std::shared_ptr<Communicator> communicator, std::shared_ptr<abi::RelayBoard> board, Memory buffers, int rank,
            int size, Seconds timeout);
-  Watchdog(const Watchdog&) = delete;
-  Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
   void set_timeout(Seconds timeout);

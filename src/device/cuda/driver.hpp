@@ -138,8 +138,6 @@ class ScopedContext {
 class ScopedContextAside {
  public:
   explicit ScopedContextAside(const ContextRef& context);
-  ScopedContextAside(const ScopedContextAside&) = delete;
-  ScopedContextAside& operator=(const ScopedContextAside&) = delete;
   ~ScopedContextAside();
 
  private:

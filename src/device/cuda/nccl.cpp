@@ -31,8 +31,6 @@ Nccl::Result state_of(ncclComm* communicator) {
 class NcclCommunicator final : public Communicator {
  public:
   explicit NcclCommunicator(const ContextRef& context) : context_(context) {}
-  NcclCommunicator(const NcclCommunicator&) = delete;
-  NcclCommunicator& operator=(const NcclCommunicator&) = delete;
   ~NcclCommunicator() override { end(api_.abort); }
 
   void join(const Invitation& invitation, int rank, int size, Seconds patience) {
