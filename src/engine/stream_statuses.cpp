@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "core/per_thread.hpp"
 #include "core/serial.hpp"
 #include "shapejit/error.hpp"
 
@@ -11,22 +12,13 @@ namespace {
 // So many ended threads keep the statuses that nobody has asked about. After that, new threads take them over.
 constexpr int kMostOrphans = 64;
 
-// Unlike a thread's id, it is not given to a later thread, and it expires. It is null while the thread's objects are
-// being destroyed, and all such threads are then one.
-const std::shared_ptr<const void>& thread_token() {
-  static const auto* const ended = new std::shared_ptr<const void>;
-  thread_local bool is_ending = false;
-  struct Holder {
-    ~Holder() { is_ending = true; }
-    std::shared_ptr<const void> token = std::make_shared<const char>();
-  };
-  if (is_ending) return *ended;
-  thread_local const Holder holder;
-  return holder.token;
-}
+// Unlike a thread's id, it is not given to a later thread, and it expires.
+struct ThreadToken {
+  std::shared_ptr<const void> held = std::make_shared<const char>();
+};
 
 bool is_this_thread(const std::weak_ptr<const void>& thread) {
-  const auto& token = thread_token();
+  const auto& token = PerThread<ThreadToken>::get().held;
   return !thread.owner_before(token) && !token.owner_before(thread);
 }
 
@@ -62,7 +54,7 @@ void StreamStatuses::reserve() {
     reserve();
     entry = &entries_.add(std::shared_ptr<abi::Status>(block_, block_.get() + used_++));
   }
-  entry->thread = thread_token();
+  entry->thread = PerThread<ThreadToken>::get().held;
   entry->stream = stream;
   entry->captured = captured;
   entry->taken.clear();
