@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,13 +14,6 @@
 #include "core/text.hpp"
 
 namespace shapejit::detail {
-namespace {
-
-Ownership ownership_in(const struct stat& status) {
-  return {.user = status.st_uid, .group = status.st_gid, .mode = status.st_mode};
-}
-
-}  // namespace
 
 void fail_on(const std::string& action, int code) {
   const CLocale untranslated;
@@ -49,7 +41,7 @@ TemporaryFolder::~TemporaryFolder() {
 
 std::optional<Ownership> ownership_of(const std::filesystem::path& path) {
   struct stat status{};
-  return ::stat(path.c_str(), &status) == 0 ? std::optional(ownership_in(status)) : std::nullopt;
+  return ::stat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
 }
 
 FileReading try_reading(const std::filesystem::path& path) {
@@ -64,7 +56,7 @@ FileReading try_reading(const std::filesystem::path& path) {
     if (got <= 0) return {.error = got < 0 ? errno : EIO};
     done += static_cast<std::size_t>(got);
   }
-  return {.contents = std::move(contents), .ownership = ownership_in(status)};
+  return {.contents = std::move(contents), .ownership = status};
 }
 
 std::optional<std::string> read_file(const std::filesystem::path& path) { return try_reading(path).contents; }
@@ -127,7 +119,7 @@ void replace_file(const std::filesystem::path& path, std::string_view contents, 
 }
 
 bool is_world_writable(const std::filesystem::path& path) {
-  return (ownership_of(path).value_or(Ownership()).mode & S_IWOTH) != 0;
+  return (ownership_of(path).value_or(Ownership()).st_mode & S_IWOTH) != 0;
 }
 
 void create_private_folders(const std::filesystem::path& path) {

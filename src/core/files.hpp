@@ -1,7 +1,7 @@
 // Files and descriptors. Failures are std::system_error.
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <filesystem>
@@ -46,11 +46,7 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-struct Ownership {
-  uid_t user = 0;
-  gid_t group = 0;
-  mode_t mode = 0;
-};
+using Ownership = struct stat;
 
 // Follows links. None if there is nothing to be seen at `path`.
 std::optional<Ownership> ownership_of(const std::filesystem::path& path);

@@ -1,7 +1,6 @@
 #include "store/trust.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/text.hpp"
@@ -12,9 +11,9 @@ Trust::Trust(const std::filesystem::path& root) {
   const auto ownership = ownership_of(root);
   if (!ownership) return;
   constexpr mode_t kShared = S_ISGID | S_IWGRP;
-  if ((ownership->mode & kShared) == kShared &&
-      (ownership->group == ::getegid() || ::group_member(ownership->group) != 0))
-    team_ = ownership->group;
+  if ((ownership->st_mode & kShared) == kShared &&
+      (ownership->st_gid == ::getegid() || ::group_member(ownership->st_gid) != 0))
+    team_ = ownership->st_gid;
   check(root, *ownership);
 }
 
@@ -23,13 +22,13 @@ void Trust::check(const std::filesystem::path& path) const {
 }
 
 void Trust::check(const std::filesystem::path& path, const Ownership& ownership) const {
-  if ((ownership.mode & S_IWOTH) != 0)
+  if ((ownership.st_mode & S_IWOTH) != 0)
     throw std::runtime_error(text("everyone may write to {}, so it is not trusted", path.string()));
-  if (ownership.user == ::geteuid() || ownership.user == 0 || ownership.group == team_) return;
+  if (ownership.st_uid == ::geteuid() || ownership.st_uid == 0 || ownership.st_gid == team_) return;
   throw std::runtime_error(
       text("{} belongs to another user ({}) and not to this one ({}), to root, or to a team (a setgid folder that a "
            "group of ours may write to), so it is not trusted",
-           path.string(), ownership.user, ::geteuid()));
+           path.string(), ownership.st_uid, ::geteuid()));
 }
 
 void Trust::share(const std::filesystem::path& path) const {

@@ -65,7 +65,7 @@ TEST_F(CacheOwners, ATeamSharesItsEntriesAndRecordsWithItsMembersAlone) {
       fill_cache(folder, digit);
     }
     for (const auto& each : fs::recursive_directory_iterator(folder))
-      EXPECT_EQ(detail::ownership_of(each)->mode & 0062U, 0060U) << each;
+      EXPECT_EQ(detail::ownership_of(each)->st_mode & 0062U, 0060U) << each;
     const auto finds_both = [&] {
       detail::DiskCache cache(folder, UINT64_MAX);
       return cache.find(entry_called('a')) && cache.find(entry_called('b')) && cache.tuning_records().size() == 2;
