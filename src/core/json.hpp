@@ -8,6 +8,7 @@
 namespace shapejit::detail {
 
 using Json = nlohmann::ordered_json;
+using IgnoredEvents = nlohmann::detail::json_sax_acceptor<Json>;  // a base for Json::sax_parse
 
 // The parser reads numbers with strtod.
 inline Json parse_json(std::string_view bytes, const Json::parser_callback_t& watch = nullptr) {

@@ -13,39 +13,30 @@ std::string first_line(std::string_view rest) { return text("shapejit-kernel {} 
 
 // A Json object or array allocates as it is destroyed, which would end a process that is out of memory. So the fields
 // are written one by one, and read as events.
-struct EntryFields final : Json::json_sax_t {
-  bool key(std::string& name) override {
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the parser is a template over this type
+struct EntryFields : IgnoredEvents {
+  bool key(std::string& name) {
     last = name;
     return true;
   }
-  bool string(std::string& value) override {
+  bool string(std::string& value) {
     words[last] = value;
     return true;
   }
-  bool start_array(std::size_t /*size*/) override {
+  bool start_array(std::size_t /*size*/) {
     if (last == "parameters") parameters.emplace();
     return true;
   }
-  bool number_unsigned(std::uint64_t value) override {
+  bool number_unsigned(std::uint64_t value) {
     if (last == "parameters" && parameters) parameters->push_back(static_cast<std::uint32_t>(value));
     return true;
-  }
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(std::int64_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*spelling*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_object(std::size_t /*size*/) override { return true; }
-  bool end_object() override { return true; }
-  bool end_array() override { return true; }
-  bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const Json::exception& /*error*/) override {
-    return false;
   }
 
   std::string last;
   std::map<std::string, std::string> words;
   std::optional<std::vector<std::uint32_t>> parameters;
 };
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

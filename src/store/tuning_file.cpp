@@ -15,15 +15,13 @@ std::optional<TuningRecord> parse_record(const std::string& line) {
   try {
     const Json fields = parse_json(line);
     if (fields.at("format") != kTuningFormat) return std::nullopt;
-    TuningRecord record;
-    fields.at("gpu").get_to(record.gpu);
-    fields.at("op").get_to(record.op);
-    fields.at("shape").get_to(record.shape);
-    fields.at("ranks").get_to(record.ranks);
-    fields.at("winner").get_to(record.winner);
-    fields.at("microseconds").get_to(record.microseconds);
-    fields.at("time").get_to(record.time);
-    return record;
+    return TuningRecord{.gpu = fields.at("gpu"),
+                        .op = fields.at("op"),
+                        .shape = fields.at("shape"),
+                        .ranks = fields.at("ranks"),
+                        .winner = fields.at("winner"),
+                        .microseconds = fields.at("microseconds"),
+                        .time = fields.at("time")};
   } catch (const Json::exception&) {
     return std::nullopt;
   }
