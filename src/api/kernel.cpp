@@ -9,8 +9,7 @@
 namespace shapejit {
 
 std::vector<Parameter> UntypedKernel::parameters() const {
-  std::vector<Parameter> all;
-  for (const std::uint32_t code : parameter_codes()) all.push_back(detail::parameter_of(code));
+  auto all = detail::mapped<Parameter>(parameter_codes(), detail::parameter_of);
   const auto& types = function().symbols().parameter_types;
   for (std::size_t i = 0; types.size() == all.size() && i < all.size(); ++i) all[i].dtype = types[i];
   return all;

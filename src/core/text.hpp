@@ -33,13 +33,18 @@ std::string one_of(std::span<const std::string> choices);
 
 std::vector<std::string> split(std::string_view whole, char separator);
 
-// The text of each item, by a function or a member.
+// A value for each item, by a function or a member.
+template <class Value, class Items, class ValueOf>
+std::vector<Value> mapped(const Items& items, ValueOf value_of) {
+  std::vector<Value> values;
+  values.reserve(items.size());
+  for (const auto& item : items) values.emplace_back(std::invoke(value_of, item));
+  return values;
+}
+
 template <class Items, class TextOf>
 std::vector<std::string> texts_of(const Items& items, TextOf text_of) {
-  std::vector<std::string> texts;
-  texts.reserve(items.size());
-  for (const auto& item : items) texts.emplace_back(std::invoke(text_of, item));
-  return texts;
+  return mapped<std::string>(items, text_of);
 }
 
 // The keys of a map, for a message that lists them.

@@ -15,9 +15,7 @@ using Folders = std::vector<std::filesystem::path>;
 
 // CUDA 13's wheels share nvidia/cu13. NCCL's, and each of CUDA 12's, has a folder beside it.
 Folders wheels_in(const std::filesystem::path& nvidia) {
-  Folders wheels;
-  for (const std::string& name : list_folder(nvidia).names) wheels.push_back(nvidia / name);
-  return wheels;
+  return mapped<std::filesystem::path>(list_folder(nvidia).names, [&](const auto& name) { return nvidia / name; });
 }
 
 void add_toolkit(Folders& roots, const std::filesystem::path& root) {

@@ -13,9 +13,7 @@ namespace fs = std::filesystem;
 std::vector<Arch> targets_of(const std::string& own, std::span<const std::string> archs, const std::string& where) {
   if (!own.empty()) return {parse_arch(own)};
   if (archs.empty()) reject("{}: there is no architecture to build this for; name one, as in --arch sm_90", where);
-  std::vector<Arch> targets;
-  std::ranges::transform(archs, std::back_inserter(targets), parse_arch);
-  return targets;
+  return mapped<Arch>(archs, parse_arch);
 }
 
 }  // namespace

@@ -83,9 +83,7 @@ void discard(const fs::path& file, std::uint64_t bytes, Removal& removal) {
 }  // namespace detail
 
 std::vector<CacheEntry> list_cache(const std::string& folder) {
-  std::vector<CacheEntry> entries;
-  std::ranges::transform(detail::files_in(folder), std::back_inserter(entries), detail::summary_of);
-  return entries;
+  return detail::mapped<CacheEntry>(detail::files_in(folder), detail::summary_of);
 }
 
 std::vector<CacheEntry> verify_cache(const std::string& folder) {

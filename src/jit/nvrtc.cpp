@@ -150,8 +150,7 @@ Binary compile_with_nvrtc(const Program& program) {
   if (!program.built_in) api.check(api.nvrtcAddNameExpression(handle, signature.c_str()));
 
   const std::vector<std::string> options = command_line(program);
-  std::vector<const char*> words(options.size());
-  std::ranges::transform(options, words.begin(), &std::string::c_str);
+  const auto words = mapped<const char*>(options, &std::string::c_str);
   const nvrtcResult result = api.nvrtcCompileProgram(handle, static_cast<int>(words.size()), words.data());
   std::string log = compile_log(handle);
   if (result != NVRTC_SUCCESS) {

@@ -35,9 +35,7 @@ struct NameWriter {
   }
 
   Json words(const std::vector<std::string>& all) {
-    Json list = Json::array();
-    for (const std::string& each : all) list.push_back(word(each));
-    return list;
+    return mapped<Json>(all, [this](const std::string& each) { return word(each); });
   }
 
   // An object's keys can only be strings, so the other form is a list of pairs.

@@ -31,9 +31,7 @@ std::map<std::string, View> views_of(const Shape& shape) {
     const std::string part = lowercase(key.substr(dot + 1));
     View& view = views[name];
     if (part == "strides") {
-      std::vector<std::int64_t> strides;
-      for (const std::string& stride : split(word, ',')) strides.push_back(distance_in(key, stride));
-      view.strides = Dims(strides);
+      view.strides = Dims(mapped<std::int64_t>(split(word, ','), std::bind_front(distance_in, key)));
     } else if (part == "offset") {
       view.offset = distance_in(key, word);
     } else if (part == "base") {

@@ -94,8 +94,7 @@ std::vector<Memory> map_heaps(Context& context, const Collective& collective, st
 
   std::vector<Memory> heaps;
   collective.all_do([&] {
-    std::vector<FdExchange::Address> addresses(offers.size());
-    std::ranges::transform(offers, addresses.begin(), &Offer::address);
+    const auto addresses = mapped<FdExchange::Address>(offers, &Offer::address);
     auto descriptors = fds ? fds->exchange(own.handle.descriptor, collective.rank(), addresses, timeout)
                            : std::vector<Descriptor>(offers.size());
     for (std::size_t rank = 0; rank < offers.size(); ++rank) {

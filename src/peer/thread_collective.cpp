@@ -31,9 +31,8 @@ void run_as_ranks(int size, Seconds timeout, const std::function<void(int, const
       meet();
     });
   };
-  std::vector<std::future<void>> threads;
-  threads.reserve(ranks.size());
-  for (const int rank : ranks) threads.push_back(std::async(std::launch::async, run_rank, rank));
+  auto threads =
+      mapped<std::future<void>>(ranks, [&](int rank) { return std::async(std::launch::async, run_rank, rank); });
   for (auto& thread : threads) thread.get();
 }
 

@@ -66,10 +66,7 @@ std::string name_of_choice(std::span<const Constant> constants) {
 }
 
 std::vector<PlanInfo> describe(const std::vector<Plan>& plans, const void* args, std::int64_t reserved, int ranks) {
-  std::vector<PlanInfo> infos;
-  infos.reserve(plans.size());
-  for (const Plan& plan : plans) infos.push_back(info_of(plan, args, reserved, ranks));
-  return infos;
+  return mapped<PlanInfo>(plans, [&](const Plan& plan) { return info_of(plan, args, reserved, ranks); });
 }
 
 }  // namespace shapejit::detail

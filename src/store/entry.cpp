@@ -43,11 +43,10 @@ struct EntryFields : IgnoredEvents {
 std::filesystem::path EntryName::path() const { return std::filesystem::path(arch) / text("{}-{}.kernel", label, key); }
 
 std::string encode_entry(const std::string& key, const Binary& binary) {
-  std::string parameters;
-  for (const std::uint32_t code : binary.parameters) parameters += text("{}{}", parameters.empty() ? "" : ",", code);
+  const auto codes = texts_of(binary.parameters, [](std::uint32_t code) { return std::to_string(code); });
   const std::string rest =
       text(R"({{"key":{},"name":{},"symbol":{},"compiler":{},"parameters":[{}]{}}})", one_line(key),
-           one_line(binary.name), one_line(binary.symbol), one_line(binary.compiler), parameters,
+           one_line(binary.name), one_line(binary.symbol), one_line(binary.compiler), join(codes, ","),
            binary.usage.empty() ? "" : R"(,"usage":)" + one_line(binary.usage)) +
       '\n' + binary.image;
   return first_line(rest) + rest;

@@ -94,8 +94,7 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
   [[nodiscard]] std::size_t most_dynamic_bytes() const { return kSharedBytesPerBlock - static_shared_.declared_bytes; }
 
   void run_grid(const Launch& launch, const std::vector<std::shared_ptr<void>>& copies) const {
-    std::vector<void*> arguments(copies.size());
-    for (std::size_t i = 0; i < copies.size(); ++i) arguments[i] = copies[i].get();
+    const auto arguments = mapped<void*>(copies, [](const Memory& copy) { return copy.get(); });
     const std::uint64_t parity = launches_++;
     const Dim3 size = launch.grid;
     std::atomic<std::uint64_t> next = 0;

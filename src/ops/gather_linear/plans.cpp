@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "ops/gather_linear/operator.hpp"
 
 namespace shapejit::detail::linear {
@@ -205,10 +206,7 @@ std::vector<Plan> plans(const Problem& problem, Arch /*arch*/) {
   Plan generic = Builder(problem, "generic", true).direct(generic_tiling(problem.dtype), false);
   if (problem.r * problem.h == 0) return {generic};
 
-  const std::vector<Choice> choices = ranked_choices(problem);
-  std::vector<Plan> candidates;
-  candidates.reserve(choices.size() + 1);
-  for (const Choice& choice : choices) candidates.push_back(plan_of(problem, choice));
+  auto candidates = mapped<Plan>(ranked_choices(problem), [&](const Choice& each) { return plan_of(problem, each); });
   candidates.push_back(std::move(generic));
   return candidates;
 }
