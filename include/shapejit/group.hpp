@@ -18,7 +18,7 @@ struct ncclComm;
 namespace shapejit {
 
 namespace detail {
-struct GroupState;
+class GroupRank;
 }
 
 // The host's collective: fills `all` with every rank's `mine`, in rank order. It is used only while a group is made.
@@ -90,14 +90,14 @@ class SHAPEJIT_API Group {
   void check() const;
   [[nodiscard]] bool failed() const;
 
-  [[nodiscard]] detail::GroupState& state() const { return *state_; }
+  [[nodiscard]] detail::GroupRank& state() const { return *state_; }
 
  private:
-  explicit Group(std::shared_ptr<detail::GroupState> state) : state_(std::move(state)) {}
+  explicit Group(std::shared_ptr<detail::GroupRank> state) : state_(std::move(state)) {}
 
   void launch_in_step(const Launch& where, const std::function<void()>& queue);
 
-  std::shared_ptr<detail::GroupState> state_;
+  std::shared_ptr<detail::GroupRank> state_;
 };
 
 }  // namespace shapejit

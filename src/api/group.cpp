@@ -28,9 +28,8 @@ std::shared_ptr<const Function> refusal_if_available(Loader& loader, int ranks) 
 }
 
 // `find_context` may fail on one rank alone, so it runs inside a round.
-std::shared_ptr<GroupState> join_group(const Engine& engine, const std::function<ContextState&()>& find_context,
-                                       const Collective& collective, GroupOptions options) {
-  auto state = std::make_shared<GroupState>();
+std::shared_ptr<GroupRank> join_group(const Engine& engine, const std::function<ContextState&()>& find_context,
+                                      const Collective& collective, GroupOptions options) {
   ContextState* in_context = nullptr;
   GroupKernels kernels{
       .load_relay = [&] { return in_context->loader().load(in_context->loader().program_of(relay_spec())); }};
@@ -44,10 +43,10 @@ std::shared_ptr<GroupState> join_group(const Engine& engine, const std::function
   });
   if (!options.timeout) options.timeout = engine.options().timeout;
   if (!options.transport) options.transport = engine.options().transport;
-  state->rank =
+  auto rank =
       std::make_shared<GroupRank>(in_context->context(), collective, options, kernels, engine.options().interrupted);
-  in_context->add_group(state->rank);
-  return state;
+  in_context->add_group(rank);
+  return rank;
 }
 
 }  // namespace
@@ -100,26 +99,26 @@ std::vector<Group> Group::threads(Engine& engine, int size, const GroupOptions& 
       options);
 }
 
-int Group::rank() const { return state_->rank->rank(); }
-int Group::size() const { return state_->rank->size(); }
-Device Group::device() const { return state_->rank->context().properties().info.device; }
-Sharing Group::sharing() const { return state_->rank->links().sharing; }
-Transport Group::transport() const { return state_->rank->links().transport; }
-const std::string& Group::transport_reason() const { return state_->rank->links().reason; }
-Peers Group::peers() const { return {state_->rank->table(rank())}; }
-unsigned Group::max_blocks() const { return state_->rank->team_blocks(); }
-void* Group::shared(int rank) const { return state_->rank->shared(rank); }
-void Group::check() const { state_->rank->check(); }
-bool Group::failed() const { return state_->rank->failed(); }
+int Group::rank() const { return state_->rank(); }
+int Group::size() const { return state_->size(); }
+Device Group::device() const { return state_->context().properties().info.device; }
+Sharing Group::sharing() const { return state_->links().sharing; }
+Transport Group::transport() const { return state_->links().transport; }
+const std::string& Group::transport_reason() const { return state_->links().reason; }
+Peers Group::peers() const { return {state_->table(rank())}; }
+unsigned Group::max_blocks() const { return state_->team_blocks(); }
+void* Group::shared(int rank) const { return state_->shared(rank); }
+void Group::check() const { state_->check(); }
+bool Group::failed() const { return state_->failed(); }
 
-void Group::barrier(Stream stream) { state_->rank->barrier(stream); }
+void Group::barrier(Stream stream) { state_->barrier(stream); }
 
 void Group::launch_in_step(const Launch& where, const std::function<void()>& queue) {
   // Nothing runs, so a rank that does launch must not pair up with this one's next launch.
   if (where.grid.count() == 0) return refuse(where.stream);
-  state_->rank->launch_team(where, queue);
+  state_->launch_team(where, queue);
 }
 
-void Group::refuse(Stream stream) noexcept { state_->rank->refuse(stream); }
+void Group::refuse(Stream stream) noexcept { state_->refuse(stream); }
 
 }  // namespace shapejit

@@ -1,4 +1,4 @@
-// What stands behind the public Engine and Group.
+// What stands behind the public Engine.
 #pragma once
 
 #include <mutex>
@@ -30,13 +30,11 @@ class EngineState {
     return current != nullptr && current->device() == device ? current : nullptr;
   }
 
-  // The state of the caller's context if that is on `device`, else of the primary one.
-  ContextState& context_state(Device device) {
+  // The state of the caller's context if that is on the device, else of the primary one.
+  ContextState& context_state(const std::optional<Device>& given) {
+    const Device device = given ? *given : current_device();
     ContextState* current = current_context(device);
     return current != nullptr ? *current : find_or_add_context(device);
-  }
-  ContextState& context_state(const std::optional<Device>& device) {
-    return context_state(device ? *device : current_device());
   }
 
  private:
@@ -46,10 +44,6 @@ class EngineState {
   OperatorNames operators_;
   std::mutex new_context_;
   GrowOnlyList<ContextState> contexts_;
-};
-
-struct GroupState {
-  std::shared_ptr<GroupRank> rank;
 };
 
 }  // namespace shapejit::detail

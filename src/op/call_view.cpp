@@ -33,7 +33,7 @@ std::optional<Tensor> with_leading_flattened(const Tensor& tensor, std::size_t a
 
 [[gnu::hot]] RankInfo rank_info_of(const Group* group) {
   if (group == nullptr) return {};
-  const GroupRank& own = *group->state().rank;
+  const GroupRank& own = group->state();
   return {.rank = own.rank(), .ranks = own.size(), .grouped = true, .slot_bytes = own.peers().slot_bytes};
 }
 

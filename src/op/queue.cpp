@@ -67,7 +67,7 @@ struct RecentCalls {
   ContextState* const current = engine.state().current_context(device);
   RunTarget target{.state = current != nullptr ? *current : other_context(declaration, engine, call, device),
                    .is_current = current != nullptr,
-                   .group = group != nullptr ? group->state().rank.get() : nullptr,
+                   .group = group != nullptr ? &group->state() : nullptr,
                    .agreement = 0,
                    .stream = stream};
   if (target.group != nullptr) target.group->check();

@@ -36,7 +36,7 @@ TEST_P(NcclProcesses, EveryOperatorIsRightOnSeparateHosts) {
 TEST_P(NcclProcesses, GraphsReplayWithNewDataAndCountersWrap) {
   in_processes(2, [&](int rank, const AllGather& all_gather) {
     Group group = join_by(Transport::nccl, engine, rank, 2, all_gather, small_slots(2));
-    auto* board = reinterpret_cast<abi::RelayBoard*>(group.state().rank->nccl()->status().get());
+    auto* board = reinterpret_cast<abi::RelayBoard*>(group.state().nccl()->status().get());
     for (abi::u64* count : {&board->closed, &board->opened}) std::atomic_ref(*count).store(0xfffffffd);
     expect_right_eagerly_and_replayed(engine, group, {2, 12, 32, 56});
     expect_right_eagerly_and_replayed(engine, group, {2, 300, 32, 56});
@@ -48,7 +48,7 @@ TEST_P(NcclProcesses, NothingCrossesButThePayloadAndAHeaderForEachPeer) {
     Group group = join_by(Transport::nccl, engine, rank, 4, all_gather);
     constexpr std::int64_t kHeaders = 3 * 8;
     auto since = [&, before = std::int64_t{0}]() mutable {
-      const std::int64_t now = group.state().rank->nccl()->bytes_sent();
+      const std::int64_t now = group.state().nccl()->bytes_sent();
       return now - std::exchange(before, now);
     };
     since();

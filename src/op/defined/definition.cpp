@@ -48,7 +48,7 @@ void put_group(const Declaration& declaration, const Group& group, Word* args) {
   args[Definition::kMaxBlocksWord] = group.max_blocks();
   args[Definition::kPeersWord] = reinterpret_cast<Word>(group.peers().table);
   const Word wanted = definition.value_of(definition.peer_bytes, args, definition.spec.kernel.constants);
-  if (const std::size_t held = group.state().rank->shared_bytes(); std::cmp_greater(wanted, held)) {
+  if (const std::size_t held = group.state().shared_bytes(); std::cmp_greater(wanted, held)) {
     reject("{}: this call needs {} bytes of the group's shared memory, which has {}; make it with more shared_bytes",
            declaration.name(), wanted, held);
   }

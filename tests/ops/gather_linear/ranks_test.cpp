@@ -84,7 +84,7 @@ TEST_P(LinearRanks, AFastRankCannotOverwriteWhatASlowOneReads) {
 TEST_P(LinearRanks, TheEpochMayWrap) {
   auto groups = Group::threads(engine, 2);
   for (const Group& group : groups) {
-    const detail::GroupRank& membership = *group.state().rank;
+    const detail::GroupRank& membership = group.state();
     const abi::u64 near_the_end = abi::u64{0xfffffffe} << 32;
     membership.context().copy(membership.peers().heap[group.rank()], &near_the_end, sizeof(near_the_end), nullptr);
   }

@@ -115,7 +115,7 @@ TEST_P(HyenaRanks, NoMoreCrossesThanExplainSays) {
     auto groups = Group::threads(engine, 3, {.heap_bytes = 1 << 18});
     // A new heap holds zeros, and no sample that crosses is zero.
     expect_right(engine, groups, {.channels = 12, .length = 960, .taps = taps});
-    const detail::GroupRank& middle = *groups[1].state().rank;
+    const detail::GroupRank& middle = groups[1].state();
     const std::size_t slot = middle.peers().slot_bytes / 2;
     std::vector<std::uint16_t> slots(6 * slot);
     middle.context().copy(slots.data(), middle.peers().heap[1] + 1, 2 * slots.size(), nullptr);

@@ -144,7 +144,7 @@ TEST_P(MaskRanks, EachMaskCrossesOnceInItsOwnType) {
   for (Array* array : {&scene.masks, &scene.scores}) std::ranges::fill(array->bytes(), std::byte{0x3f});
   each_rank(groups, scene, counts, suppresses);
 
-  const detail::GroupRank& receiver = *groups[1].state().rank;
+  const detail::GroupRank& receiver = groups[1].state();
   std::vector<char> slots(6 * receiver.peers().slot_bytes);
   receiver.context().copy(slots.data(), receiver.peers().heap[1] + 1, slots.size(), nullptr);
   EXPECT_EQ(std::ssize(slots) - std::ranges::count(slots, 0), 12 * (60 * 2 + 4));
