@@ -29,13 +29,6 @@ std::string miss_of(const Loader& loader, const ProblemRef& problem, const std::
 
 }  // namespace
 
-struct PlanSlot::Successor {
-  Loader& loader;
-  PendingPlan pending;
-  ReadyPlan ready{};
-  std::mutex mutex{};
-};
-
 PlanSlot::PlanSlot(Loader& loader, const ProblemRef& problem, Stream stream)
     : planner_(problem.planner), problem_(problem.bytes) {
   Resources& resources = loader.resources();
@@ -71,8 +64,6 @@ PlanSlot::PlanSlot(Loader& loader, const ProblemRef& problem, Stream stream)
   }
   stock_generic_plans(loader, problem);
 }
-
-PlanSlot::~PlanSlot() = default;
 
 // An eager call loads one kernel at most, and does not wait for another thread that does.
 const ReadyPlan& PlanSlot::plan_while_compiling(Stream stream) {

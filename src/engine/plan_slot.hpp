@@ -13,7 +13,6 @@ class PlanSlot {
  public:
   // Loads a plan, which may compile. A stream that captures never gets a stand-in that could be avoided.
   PlanSlot(Loader& loader, const ProblemRef& problem, Stream stream);
-  ~PlanSlot();
 
   [[nodiscard]] bool serves(const ProblemRef& problem) const {
     return planner_ == problem.planner && problem_ == problem.bytes;
@@ -29,7 +28,12 @@ class PlanSlot {
   [[nodiscard]] PlanRecord record() const;
 
  private:
-  struct Successor;
+  struct Successor {
+    Loader& loader;
+    PendingPlan pending;
+    ReadyPlan ready{};
+    std::mutex mutex{};
+  };
 
   const ReadyPlan& plan_while_compiling(Stream stream);
 

@@ -27,7 +27,7 @@ NcclTransport::NcclTransport(Context& context, const Collective& collective, std
   const Invitation invitation = collective.round([&] { return context.invite(rank_); }).at(0);
   collective.all_do([&] {
     communicator_ = context.connect(invitation, rank_, size_, patience);
-    watchdog_ = std::make_unique<Watchdog>(communicator_, board_, buffers_, rank_, size_, patience);
+    watchdog_ = std::make_unique<Watchdog>(Watched{communicator_, board_, buffers_, rank_, size_, patience});
   });
   // NCCL connects two ranks at their first transfer, which must not be a call's or a capture's.
   collective.all_do([&] {

@@ -20,7 +20,7 @@ abi::u64 shared_word(abi::u64& word) { return std::atomic_ref(word).load(std::me
 
 }  // namespace
 
-struct Watchdog::Watch {
+struct Watchdog::Watch : Watched {
   using Clock = std::chrono::steady_clock;
 
   // The ranks whose header has not come, for the open exchange or else for the next: NCCL may report a broken
@@ -76,25 +76,13 @@ struct Watchdog::Watch {
     communicator->abort();
   }
 
-  std::shared_ptr<Communicator> communicator;
-  std::shared_ptr<abi::RelayBoard> board;
-  Memory buffers;
-  int rank, size;
-  Seconds timeout;
   std::mutex mutex{};
   std::condition_variable wake{};
   bool stopping = false;
   std::string cause{};
 };
 
-Watchdog::Watchdog(std::shared_ptr<Communicator> communicator, std::shared_ptr<abi::RelayBoard> board, Memory buffers,
-                   int rank, int size, Seconds timeout)
-    : watch_(new Watch{.communicator = std::move(communicator),
-                       .board = std::move(board),
-                       .buffers = std::move(buffers),
-                       .rank = rank,
-                       .size = size,
-                       .timeout = timeout}) {
+Watchdog::Watchdog(Watched watched) : watch_(new Watch{std::move(watched)}) {
   std::promise<void> ended;
   ended_ = ended.get_future();
   std::thread([watch = watch_, done = std::move(ended)]() mutable {

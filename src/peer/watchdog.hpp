@@ -11,11 +11,17 @@
 
 namespace shapejit::detail {
 
+struct Watched {
+  std::shared_ptr<Communicator> communicator;
+  std::shared_ptr<abi::RelayBoard> board;
+  Memory buffers;  // kept for as long as the communicator may touch them
+  int rank, size;
+  Seconds timeout;
+};
+
 class Watchdog {
  public:
-  // It keeps `buffers` for as long as the communicator may touch them.
-  Watchdog(std::shared_ptr<Communicator> communicator, std::shared_ptr<abi::RelayBoard> board, Memory buffers, int rank,
-           int size, Seconds timeout);
+  explicit Watchdog(Watched watched);
   ~Watchdog();
 
   void set_timeout(Seconds timeout);
