@@ -54,13 +54,12 @@ Shape keys_of(const RopeConvention& rules);
 
 // The arguments that are not tensors.
 struct Settings {
-  std::int64_t merge;
-  std::int64_t image_token, video_token, start_token;
-  float tokens_per_second;
-  RopeConvention convention;
+  const Keys& keys;
+  std::int64_t merge = keys["merge"];
+  std::int64_t image_token = keys["image_token"], video_token = keys["video_token"], start_token = keys["start_token"];
+  float tokens_per_second = static_cast<float>(keys.real("tokens_per_second"));
+  RopeConvention convention = read_convention(keys);
 };
-
-Settings settings_of(const Keys& keys);
 
 // Walks each row token by token. Throws for a malformed one.
 Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results);

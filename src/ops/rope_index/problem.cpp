@@ -61,23 +61,8 @@ class TableReader {
  public:
   TableReader(Device device, LaunchArgs& args) : device_(device), args_(args) {}
 
-  rope::Table sizes(const std::optional<Tensor>& given) {
-    return read(given, 3, [](const rope::Table& table, std::int64_t index) {
-      return static_cast<u32>(std::clamp(host_value<std::int64_t>(table, index), -kLargestSize, kLargestSize));
-    });
-  }
-
-  rope::Table seconds(const std::optional<Tensor>& given) {
-    return read(given, 1, [](const rope::Table& table, std::int64_t index) {
-      return std::bit_cast<u32>(host_value<float>(table, index));
-    });
-  }
-
-  [[nodiscard]] bool carries() const { return carried_ > 0; }
-
- private:
-  template <class Pack>
-  rope::Table read(const std::optional<Tensor>& given, std::int64_t columns, Pack pack) {
+  // Sizes have three columns, and seconds one.
+  rope::Table read(const std::optional<Tensor>& given, std::int64_t columns) {
     if (!given) return {};
     const Tensor& tensor = *given;
     const std::int64_t count = tensor.sizes()[0];
@@ -88,13 +73,21 @@ class TableReader {
         .carried_at = carried_};
     if (tensor.device() == device_) return table;
     for (std::int64_t row = 0; row < count; ++row) {
-      for (std::int64_t column = 0; column < columns; ++column)
-        args_.carried.value[carried_++] = pack(table, row * table.values.stride[0] + column * table.values.stride[1]);
+      for (std::int64_t column = 0; column < columns; ++column) {
+        const std::int64_t index = row * table.values.stride[0] + column * table.values.stride[1];
+        args_.carried.value[carried_++] =
+            columns == 1
+                ? std::bit_cast<u32>(host_value<float>(table, index))
+                : static_cast<u32>(std::clamp(host_value<std::int64_t>(table, index), -kLargestSize, kLargestSize));
+      }
     }
     table.values.data = nullptr;
     return table;
   }
 
+  [[nodiscard]] bool carries() const { return carried_ > 0; }
+
+ private:
   Device device_;
   LaunchArgs& args_;
   u32 carried_ = 0;
@@ -114,8 +107,8 @@ Problem prepare(const RopeIndex& call, const RankInfo& /*ranks*/, LaunchArgs& ar
   TableReader tables(ids.device(), args);
   const Dims& strides = call.positions.strides();
   args.tokens = tokens_of(call);
-  args.grids = {.sizes = {tables.sizes(call.image_grid_thw), tables.sizes(call.video_grid_thw)},
-                .seconds = tables.seconds(call.second_per_grid_ts),
+  args.grids = {.sizes = {tables.read(call.image_grid_thw, 3), tables.read(call.video_grid_thw, 3)},
+                .seconds = tables.read(call.second_per_grid_ts, 1),
                 .merge = static_cast<int>(call.spatial_merge_size),
                 .tokens_per_second = call.tokens_per_second};
   args.results = {.positions = static_cast<rope::i64*>(call.positions.data()),

@@ -86,7 +86,7 @@ class Prompts {
   std::int64_t rows_ = keys_["B"], length_ = keys_["S"];
   std::int64_t images_ = keys_["images"], videos_ = keys_["videos"], seconds_ = keys_["seconds"];  // in the whole batch
   bool masked_ = keys_.dtype("mask").has_value();
-  Settings settings_ = settings_of(keys_);
+  Settings settings_{keys_};
   std::mt19937_64& random_;
   Arrays arrays_;
   std::int64_t image_values_ = 0, video_values_ = 0;

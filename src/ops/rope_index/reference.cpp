@@ -104,7 +104,7 @@ class Walker {
 }  // namespace
 
 Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arrays& results) {
-  const Settings settings = settings_of(keys);
+  const Settings settings{keys};
   const Array& marks = inputs.at(inputs.contains("token_types") ? "token_types" : "input_ids");
   const Array* mask = find(inputs, "attention_mask");
   const std::int64_t rows = marks.sizes()[0];
@@ -133,15 +133,6 @@ Verdict compare_with_reference(const Keys& keys, const Arrays& inputs, const Arr
     deltas.set(row, static_cast<double>(peak - (settings.convention.unpadded_delta ? std::ssize(kept) : length)));
   }
   return compare_exactly(results, expected);
-}
-
-Settings settings_of(const Keys& keys) {
-  return {.merge = keys["merge"],
-          .image_token = keys["image_token"],
-          .video_token = keys["video_token"],
-          .start_token = keys["start_token"],
-          .tokens_per_second = static_cast<float>(keys.real("tokens_per_second")),
-          .convention = read_convention(keys)};
 }
 
 }  // namespace shapejit::detail::mrope
