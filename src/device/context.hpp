@@ -23,7 +23,8 @@ using Memory = std::shared_ptr<void>;
 
 class Function {
  public:
-  explicit Function(const Binary& binary) : symbols_(read_symbols(binary)) {}
+  explicit Function(const Binary& binary)
+      : name_(binary.name), parameters_(binary.parameters), symbols_(read_symbols(binary)) {}
   virtual ~Function() = default;
 
   virtual void launch(const Launch& launch, void** arguments) const = 0;
@@ -35,13 +36,15 @@ class Function {
   // Whether something that does not share this object may still launch it: a graph, or whoever has had its handle.
   [[nodiscard]] virtual bool held_elsewhere() const = 0;
 
-  [[nodiscard]] virtual const std::vector<std::uint32_t>& parameters() const = 0;
+  [[nodiscard]] const std::vector<std::uint32_t>& parameters() const { return parameters_; }
 
   [[nodiscard]] const ModuleSymbols& symbols() const { return symbols_; }
   [[nodiscard]] virtual Tensor variable(const ModuleVariable& which) const = 0;
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) const = 0;  // waits
 
- private:
+ protected:
+  std::string name_;
+  std::vector<std::uint32_t> parameters_;
   ModuleSymbols symbols_;
 };
 

@@ -10,11 +10,7 @@ namespace {
 class CudaFunction final : public Function {
  public:
   CudaFunction(const ContextRef& context, const Properties& properties, const Binary& binary)
-      : Function(binary),
-        context_(context),
-        name_(binary.name),
-        parameters_(binary.parameters),
-        sm_(properties.arch.sm) {
+      : Function(binary), context_(context), sm_(properties.arch.sm) {
     const ScopedContextAside entered(context);
     CUmodule module = nullptr;
     if (const CUresult result = api_.cuModuleLoadData(&module, binary.image.data()); result != CUDA_SUCCESS) {
@@ -89,8 +85,6 @@ class CudaFunction final : public Function {
 
   [[nodiscard]] bool held_elsewhere() const override { return handed_out_ || loan_.use_count() > 1; }
 
-  [[nodiscard]] const std::vector<std::uint32_t>& parameters() const override { return parameters_; }
-
   [[nodiscard]] Tensor variable(const ModuleVariable& which) const override {
     const ScopedContext entered(context_);
     CUdeviceptr address = 0;
@@ -143,8 +137,6 @@ class CudaFunction final : public Function {
 
   const Driver& api_ = driver();
   ContextRef context_;
-  std::string name_;
-  std::vector<std::uint32_t> parameters_;
   std::shared_ptr<CUmod_st> module_;
   CUfunction function_ = nullptr;
   int sm_;

@@ -38,7 +38,6 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
  public:
   explicit EmulatedFunction(const Binary& binary)
       : Function(binary),
-        name_(binary.name),
         library_(open_image(binary)),
         run_(reinterpret_cast<emulator::RunThread>(::dlsym(library_.get(), emulator::kRunThreadSymbol))),
         static_shared_(binary.image) {
@@ -76,7 +75,6 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
   [[nodiscard]] bool held_elsewhere() const override { return false; }
 
   [[nodiscard]] void* native_handle() const override { return nullptr; }
-  [[nodiscard]] const std::vector<std::uint32_t>& parameters() const override { return parameters_; }
 
   [[nodiscard]] Tensor variable(const ModuleVariable& which) const override {
     Dl_info loaded{};
@@ -149,11 +147,9 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
     return storage;
   }
 
-  std::string name_;
   std::shared_ptr<void> library_;
   emulator::RunThread run_;
   StaticShared static_shared_;
-  std::vector<std::uint32_t> parameters_;
   mutable std::atomic<std::uint64_t> launches_ = 0;
 };
 
