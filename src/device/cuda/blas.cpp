@@ -113,16 +113,16 @@ bool sums_in_f32(const cublasLtMatmulAlgo_t& algorithm, DType dtype) {
 
 }  // namespace
 
-Blas::Blas(const ContextRef& context) : context_(context) {
+Blas start_blas(const ContextRef& context) {
   const ScopedContextAside entered(context);
   cublasLtHandle_t handle = nullptr;
   check_blas(api().cublasLtCreate(&handle), "start");
-  handle_ = own(context, handle, api().cublasLtDestroy);
+  return own(context, handle, api().cublasLtDestroy);
 }
 
 // The descriptors live on the stack, and cuBLASLt caches its choice of algorithm, so no batch size needs state here.
-void Blas::matmul(const Matmul& product, Stream stream) const {
-  const ScopedContextAside entered(context_);
+void matmul(const ContextRef& context, const Blas& blas, const Matmul& product, Stream stream) {
+  const ScopedContextAside entered(context);
   auto operation = operation_of(product);
   auto weight = layout_of(product.weight, product.dtype);
   auto x = layout_of(product.x, product.dtype);
@@ -132,8 +132,8 @@ void Blas::matmul(const Matmul& product, Stream stream) const {
   const auto finds = [&](std::uint64_t workspace_bytes, std::uint32_t reductions) {
     auto preference = preference_of(product, workspace_bytes, reductions);
     int found = 0;
-    const cublasStatus_t status = api().cublasLtMatmulAlgoGetHeuristic(handle_.get(), &operation, &weight, &x, &out,
-                                                                       &out, &preference, 1, &best, &found);
+    const cublasStatus_t status = api().cublasLtMatmulAlgoGetHeuristic(blas.get(), &operation, &weight, &x, &out, &out,
+                                                                       &preference, 1, &best, &found);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) check_blas(status, "choose an algorithm");
     return status == CUBLAS_STATUS_SUCCESS && found != 0;
   };
@@ -146,8 +146,8 @@ void Blas::matmul(const Matmul& product, Stream stream) const {
     check_blas(CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
   const float one = 1;
   const float zero = 0;
-  check_blas(api().cublasLtMatmul(handle_.get(), &operation, &one, product.weight.data, &weight, product.x.data, &x,
-                                  &zero, product.out.data, &out, product.out.data, &out, &best.algo, product.workspace,
+  check_blas(api().cublasLtMatmul(blas.get(), &operation, &one, product.weight.data, &weight, product.x.data, &x, &zero,
+                                  product.out.data, &out, product.out.data, &out, &best.algo, product.workspace,
                                   product.workspace_bytes, stream),
              "multiply");
 }

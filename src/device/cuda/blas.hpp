@@ -8,16 +8,9 @@ struct cublasLtContext;
 
 namespace shapejit::detail::cuda {
 
-class Blas {
- public:
-  explicit Blas(const ContextRef& context);
-
-  void matmul(const Matmul& product, Stream stream) const;
-
- private:
-  ContextRef context_;
-  std::shared_ptr<cublasLtContext> handle_;
-};
+using Blas = std::shared_ptr<cublasLtContext>;
+Blas start_blas(const ContextRef& context);
+void matmul(const ContextRef& context, const Blas& blas, const Matmul& product, Stream stream);
 
 // The version and the path. Throws if the library is missing.
 std::string describe_blas();

@@ -43,7 +43,7 @@ class CudaContext final : public Context {
   }
 
   void matmul(const Matmul& product, Stream stream) override {
-    blas_.get([this] { return Blas(context_); }).matmul(product, stream);
+    cuda::matmul(context_, blas_.get([this] { return start_blas(context_); }), product, stream);
   }
 
   TensorMap tensor_map(const Tensor& tensor, const Dims& box, Swizzle swizzle) override {

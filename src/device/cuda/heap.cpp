@@ -23,26 +23,18 @@ std::size_t whole_pages(const ContextRef& context, std::size_t bytes) {
 }
 
 // A mapping keeps the memory alive, in every process that has one, so the handle is needed only until then.
-struct Physical {
-  Physical() = default;
-  Physical(const Physical&) = delete;
-  Physical& operator=(const Physical&) = delete;
-  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is open by now
-  ~Physical() {
-    if (handle != 0) driver().cuMemRelease(handle);
-  }
+Memory held_until_mapped(const ContextRef& context, CUmemGenericAllocationHandle physical) {
+  return own(context, to_pointer(physical), [](void* held) { driver().cuMemRelease(to_address(held)); });
+}
 
-  CUmemGenericAllocationHandle handle = 0;
-};
-
-Memory map(const ContextRef& context, const Physical& physical, std::size_t bytes) {
+Memory map(const ContextRef& context, CUmemGenericAllocationHandle physical, std::size_t bytes) {
   CUdeviceptr address = 0;
   check(driver().cuMemAddressReserve(&address, bytes, 0, 0, 0), "reserve addresses for a heap");
   Memory memory = own(context, to_pointer(address), [bytes](void* start) {
     driver().cuMemUnmap(to_address(start), bytes);
     driver().cuMemAddressFree(to_address(start), bytes);
   });
-  check(driver().cuMemMap(address, bytes, 0, physical.handle, 0), "map a heap");
+  check(driver().cuMemMap(address, bytes, 0, physical, 0), "map a heap");
   const CUmemAccessDesc access{shareable_on(context).location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   check(driver().cuMemSetAccess(address, bytes, &access, 1), "give this GPU access to a heap");
   return memory;
@@ -70,10 +62,11 @@ ExportedHeap export_heap(const ContextRef& context, std::size_t bytes, Sharing s
   }
   const CUmemAllocationProp properties = shareable_on(context);
   const std::size_t size = whole_pages(context, bytes);
-  Physical physical;
-  check(driver().cuMemCreate(&physical.handle, size, &properties, 0), "allocate a shareable heap");
+  CUmemGenericAllocationHandle physical = 0;
+  check(driver().cuMemCreate(&physical, size, &properties, 0), "allocate a shareable heap");
+  const Memory held = held_until_mapped(context, physical);
   int descriptor = -1;
-  check(driver().cuMemExportToShareableHandle(&descriptor, physical.handle, kDescriptor, 0), "export a heap");
+  check(driver().cuMemExportToShareableHandle(&descriptor, physical, kDescriptor, 0), "export a heap");
   heap.handle.descriptor = Descriptor(descriptor);
   heap.memory = map(context, physical, size);
   return heap;
@@ -88,9 +81,10 @@ Memory import_heap(const ContextRef& context, std::size_t bytes, Sharing sharing
           "open a peer's heap by legacy IPC");
     return own(context, to_pointer(address), [](void* start) { driver().cuIpcCloseMemHandle(to_address(start)); });
   }
-  Physical physical;
+  CUmemGenericAllocationHandle physical = 0;
   void* descriptor = to_pointer(static_cast<CUdeviceptr>(handle.descriptor.get()));
-  check(driver().cuMemImportFromShareableHandle(&physical.handle, descriptor, kDescriptor), "import a peer's heap");
+  check(driver().cuMemImportFromShareableHandle(&physical, descriptor, kDescriptor), "import a peer's heap");
+  const Memory held = held_until_mapped(context, physical);
   return map(context, physical, whole_pages(context, bytes));
 }
 

@@ -24,33 +24,28 @@ struct Nccl {
     int blocking = 0;
   };
 
-  template <class Signature>
-  Signature* find(const char* name) const {
-    return library.symbol<Signature*>(name);
-  }
-
   using Ask = Result(ncclComm*, int*);
   using Move = Result(void* data, std::size_t count, int type, int peer, ncclComm*, Stream);
   using Gather = Result(const void* mine, void* all, std::size_t count, int type, ncclComm*, Stream);
   using Init = Result(ncclComm**, int size, Invitation, int rank, Config*);
 
   SharedLibrary library{"NCCL", {"libnccl.so.2"}, "install NCCL 2.18 or later, or `pip install nvidia-nccl-cu13`"};
-  Result (*get_version)(int*) = find<Result(int*)>("ncclGetVersion");
-  const char* (*error_string)(Result) = find<const char*(Result)>("ncclGetErrorString");
-  const char* (*last_error)(ncclComm*) = find<const char*(ncclComm*)>("ncclGetLastError");
-  Result (*unique_id)(Invitation*) = find<Result(Invitation*)>("ncclGetUniqueId");
-  Init* init = find<Init>("ncclCommInitRankConfig");
-  Result (*destroy)(ncclComm*) = find<Result(ncclComm*)>("ncclCommDestroy");
-  Result (*abort)(ncclComm*) = find<Result(ncclComm*)>("ncclCommAbort");
-  Ask* state = find<Ask>("ncclCommGetAsyncError");
-  Ask* size = find<Ask>("ncclCommCount");
-  Ask* rank = find<Ask>("ncclCommUserRank");
-  Ask* device = find<Ask>("ncclCommCuDevice");
-  Result (*group_start)() = find<Result()>("ncclGroupStart");
-  Result (*group_end)() = find<Result()>("ncclGroupEnd");
-  Move* send = find<Move>("ncclSend");
-  Move* receive = find<Move>("ncclRecv");
-  Gather* all_gather = find<Gather>("ncclAllGather");
+  Result (*get_version)(int*) = library.symbol<decltype(get_version)>("ncclGetVersion");
+  const char* (*error_string)(Result) = library.symbol<decltype(error_string)>("ncclGetErrorString");
+  const char* (*last_error)(ncclComm*) = library.symbol<decltype(last_error)>("ncclGetLastError");
+  Result (*unique_id)(Invitation*) = library.symbol<decltype(unique_id)>("ncclGetUniqueId");
+  Init* init = library.symbol<Init*>("ncclCommInitRankConfig");
+  Result (*destroy)(ncclComm*) = library.symbol<decltype(destroy)>("ncclCommDestroy");
+  Result (*abort)(ncclComm*) = library.symbol<decltype(abort)>("ncclCommAbort");
+  Ask* state = library.symbol<Ask*>("ncclCommGetAsyncError");
+  Ask* size = library.symbol<Ask*>("ncclCommCount");
+  Ask* rank = library.symbol<Ask*>("ncclCommUserRank");
+  Ask* device = library.symbol<Ask*>("ncclCommCuDevice");
+  Result (*group_start)() = library.symbol<decltype(group_start)>("ncclGroupStart");
+  Result (*group_end)() = library.symbol<decltype(group_end)>("ncclGroupEnd");
+  Move* send = library.symbol<Move*>("ncclSend");
+  Move* receive = library.symbol<Move*>("ncclRecv");
+  Gather* all_gather = library.symbol<Gather*>("ncclAllGather");
 };
 
 // Throws if it is missing.
