@@ -47,7 +47,7 @@ const LoadedKernel* PendingKernel::for_launch(std::optional<Stream> stream) cons
   const State& state = *state_;
   if (state.loaded.load(std::memory_order_acquire)) return &*state.kernel;
   if (!state.build) return nullptr;
-  if (state.build->done()) return state.build->result() ? &wait() : nullptr;
+  if (state.build->done()) return state.build->result ? &wait() : nullptr;
   if (!stream || !state.loader.context()->capturing(*stream)) return nullptr;
   try {
     return &wait();

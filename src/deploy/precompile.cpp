@@ -143,20 +143,16 @@ bool provide(const fs::path& bundle, const RequiredKernels& required, const Requ
 std::size_t provide_all(const Precompile& request, const RequiredKernels& required) {
   const auto& items = required.items();
   std::mutex mutex;
-  std::size_t next = 0, done = 0, compiled = 0;
+  std::size_t done = 0;  // under the mutex
+  std::atomic<std::size_t> next = 0, compiled = 0;
   const auto work = [&] {
-    std::unique_lock lock(mutex);
     try {
-      while (next < items.size()) {
-        const auto& item = items[next++];
-        lock.unlock();
-        const bool fresh = provide(request.output, required, item);
-        lock.lock();
-        compiled += fresh ? 1 : 0;
+      for (std::size_t i = next++; i < items.size(); i = next++) {
+        if (provide(request.output, required, items[i])) ++compiled;
+        const std::lock_guard lock(mutex);
         if (request.progress) request.progress(++done, items.size());
       }
     } catch (...) {
-      if (!lock) lock.lock();
       next = items.size();
       throw;
     }

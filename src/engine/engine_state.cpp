@@ -7,7 +7,7 @@
 
 namespace shapejit::detail {
 
-EngineState::EngineState(const Options& options) : resources_(resolve_options(options)) {}
+EngineState::EngineState(const Options& options) : resources_{resolve_options(options)} {}
 
 std::vector<PlanRecord> EngineState::plans() const {
   std::vector<PlanRecord> records;

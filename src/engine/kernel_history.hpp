@@ -29,15 +29,14 @@ class KernelHistory {
   void take_back(Origin origin) { --count_of(origin); }
 
   [[nodiscard]] std::vector<KernelRecord> records() const { return {records_.begin(), records_.end()}; }
-  [[nodiscard]] Stats stats() const {
-    return {.compiles = counts_[0], .disk_hits = counts_[1], .bundle_hits = counts_[2]};
-  }
+  [[nodiscard]] Stats stats() const { return stats_; }
 
  private:
-  std::uint64_t& count_of(Origin origin) { return counts_.at(static_cast<std::size_t>(origin)); }
+  static constexpr std::array kCounts{&Stats::compiles, &Stats::disk_hits, &Stats::bundle_hits};  // by Origin
+  std::uint64_t& count_of(Origin origin) { return stats_.*kCounts.at(static_cast<std::size_t>(origin)); }
 
-  std::deque<KernelRecord> records_;       // in order of first use
-  std::array<std::uint64_t, 3> counts_{};  // by Origin
+  std::deque<KernelRecord> records_;  // in order of first use
+  Stats stats_;
 };
 
 }  // namespace shapejit::detail

@@ -33,7 +33,7 @@ void note_failure(const char* reason) { log_info(reason); }
 
 bool Build::done() const {
   workers::revive();
-  return done_.load(std::memory_order_acquire);
+  return ended.load(std::memory_order_acquire);
 }
 
 KernelStore::KernelStore(const Options& options)
@@ -121,15 +121,15 @@ Stored KernelStore::get(const Program& program) {
 std::shared_ptr<const Build> KernelStore::get_later(Program program) {
   return within_memory("a kernel", [&] {
     auto build = std::make_shared<Build>();
-    build->result_ = find(program);
-    build->done_ = build->result_ != nullptr;
-    if (build->done_) return build;
+    build->result = find(program);
+    build->ended = build->result != nullptr;
+    if (build->ended) return build;
     const auto work = [this, build, wanted = std::move(program)] {
-      build->result_ = get(wanted);
-      build->done_.store(true, std::memory_order_release);
+      build->result = get(wanted);
+      build->ended.store(true, std::memory_order_release);
     };
     workers::submit(this, work, [build](const char* reason) {
-      build->done_.store(true, std::memory_order_release);  // first, since logging may fail too
+      build->ended.store(true, std::memory_order_release);  // first, since logging may fail too
       log_warning(text("a compile in the background failed, so its fallback stays in use: {}", reason));
     });
     return build;

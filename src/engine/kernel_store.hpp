@@ -26,18 +26,11 @@ struct StoredKernel {
 using Stored = std::shared_ptr<const StoredKernel>;
 
 // A compile in the background.
-class Build {
- public:
+struct Build {
   [[nodiscard]] bool done() const;
 
-  // Once done: null if it failed, which has been logged.
-  [[nodiscard]] const Stored& result() const { return result_; }
-
- private:
-  friend class KernelStore;
-
-  std::atomic<bool> done_ = false;
-  Stored result_;
+  std::atomic<bool> ended = false;
+  Stored result;  // once done: null if it failed, which has been logged
 };
 
 class KernelStore {

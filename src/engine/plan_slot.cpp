@@ -73,14 +73,14 @@ const ReadyPlan& PlanSlot::plan_while_compiling(Stream stream) {
   if (!lock) return first_;
   if (const ReadyPlan* settled = settled_) return *settled;
 
-  const auto has_failed = [](const PendingPlan::Part& part) { return part.build->done() && !part.build->result(); };
+  const auto has_failed = [](const PendingPlan::Part& part) { return part.build->done() && !part.build->result; };
   if (std::ranges::any_of(pending.parts, has_failed)) return first_;
   bool loaded = false;
   for (PendingPlan::Part& part : pending.parts) {
     auto& function = pending.ready.functions[part.step];
     if (capturing || function) continue;
     if (loaded || !part.build->done() || has_failed(part)) return first_;
-    part.kernel = part.build->result();
+    part.kernel = part.build->result;
     function = loader.load(part.kernel);
     loaded = true;
   }

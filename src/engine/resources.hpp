@@ -8,13 +8,10 @@
 namespace shapejit::detail {
 
 struct Resources {
-  explicit Resources(Options resolved)
-      : options(std::move(resolved)), store(options), tunings(store), trace(*options.trace) {}
-
   Options options;
-  KernelStore store;
-  TuningDb tunings;
-  Trace trace;
+  KernelStore store{options};
+  TuningDb tunings{store};
+  Trace trace{*options.trace};
   std::atomic<std::uint64_t> generic_launches = 0;
 };
 
