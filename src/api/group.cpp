@@ -2,7 +2,7 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
-#include "device/cuda/nccl.hpp"
+#include "device/cuda/context.hpp"
 #include "engine/engine_state.hpp"
 #include "peer/collective.hpp"
 #include "plan/built_in.hpp"

@@ -1,9 +1,7 @@
 #include "shapejit/system.hpp"
 
 #include "core/error.hpp"
-#include "device/cuda/blas.hpp"
 #include "device/cuda/context.hpp"
-#include "device/cuda/nccl.hpp"
 #include "engine/engine_state.hpp"
 #include "jit/compilers.hpp"
 

@@ -1,8 +1,8 @@
-#include "device/cuda/blas.hpp"
-
+// Large matrix products, through cuBLASLt.
 #include <cublasLt.h>
 
 #include "core/error.hpp"
+#include "device/cuda/context.hpp"
 
 namespace shapejit::detail::cuda {
 namespace {

@@ -8,8 +8,6 @@
 
 #include "core/error.hpp"
 #include "core/interrupt.hpp"
-#include "device/cuda/blas.hpp"
-#include "device/cuda/nccl.hpp"
 
 namespace shapejit::detail::cuda {
 namespace {

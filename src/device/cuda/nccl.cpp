@@ -1,10 +1,10 @@
-#include "device/cuda/nccl.hpp"
-
+// NCCL, opened on first use.
 #include <mutex>
 #include <thread>
 
 #include "core/error.hpp"
 #include "core/interrupt.hpp"
+#include "device/cuda/context.hpp"
 #include "device/cuda/nccl_api.hpp"
 
 namespace shapejit::detail::cuda {

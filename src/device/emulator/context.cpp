@@ -5,9 +5,7 @@
 #include <cstring>
 
 #include "core/error.hpp"
-#include "device/emulator/memory.hpp"
 #include "device/emulator/multiprocessor.hpp"
-#include "device/emulator/stream.hpp"
 
 namespace shapejit::detail::emulated {
 namespace {

@@ -1,7 +1,11 @@
 // The emulator's context, and the parts of it that have sources of their own.
 #pragma once
 
+#include <functional>
+#include <vector>
+
 #include "device/context.hpp"
+#include "shapejit/tensor.hpp"
 
 namespace shapejit::detail::emulated {
 
@@ -18,5 +22,37 @@ void matmul(const Matmul& product);
 // NCCL's twin, over POSIX shared memory. Like NCCL it has no timeout; what NCCL leaves undefined, it reports.
 Invitation invite();
 std::shared_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience);
+
+inline constexpr int kPoison = 0xff;  // a NaN in every floating type
+
+// Exactly `bytes` long, so that AddressSanitizer sees an overrun.
+Memory allocate_poisoned(std::size_t bytes);
+
+// Tells AddressSanitizer, if the build has it, whether code may touch these bytes.
+void set_addressable(void* start, std::size_t bytes, bool addressable);
+
+Memory map_shared(const Descriptor& file, std::size_t bytes);
+
+ExportedHeap export_heap(std::size_t bytes);
+Memory import_heap(std::size_t bytes, Sharing sharing, const HeapHandle& handle);
+
+// The emulator does work when it is queued, so its streams matter only while they capture.
+using Work = std::function<void()>;
+
+struct EmulatedStream {
+  std::vector<Work>* captured = nullptr;
+};
+
+inline std::vector<Work>* captured_on(Stream stream) {
+  return stream == nullptr ? nullptr : reinterpret_cast<EmulatedStream*>(stream)->captured;
+}
+
+inline void submit(Stream stream, Work work) {
+  if (auto* captured = captured_on(stream)) {
+    captured->push_back(std::move(work));
+  } else {
+    work();
+  }
+}
 
 }  // namespace shapejit::detail::emulated

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "core/error.hpp"
-#include "device/emulator/memory.hpp"
+#include "device/emulator/context.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/common_interface_defs.h>

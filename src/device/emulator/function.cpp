@@ -7,10 +7,8 @@
 #include "core/error.hpp"
 #include "core/interrupt.hpp"
 #include "device/emulator/context.hpp"
-#include "device/emulator/memory.hpp"
 #include "device/emulator/multiprocessor.hpp"
 #include "device/emulator/shared_memory.hpp"
-#include "device/emulator/stream.hpp"
 
 namespace shapejit::detail::emulated {
 namespace {

@@ -14,8 +14,6 @@
 #include "core/interrupt.hpp"
 #include "core/log.hpp"
 #include "device/emulator/context.hpp"
-#include "device/emulator/memory.hpp"
-#include "device/emulator/stream.hpp"
 
 namespace shapejit::detail::emulated {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "common/emulator/runtime.hpp"
 #include "core/error.hpp"
-#include "device/emulator/memory.hpp"
+#include "device/emulator/context.hpp"
 
 namespace shapejit::detail::emulated {
 namespace {
