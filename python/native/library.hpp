@@ -79,6 +79,12 @@ bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::h
 void refuse_jit_trace(const char* op);
 void refuse_fx_trace(const char* op);
 
+// Of a PyTorch tensor. Takes a few nanoseconds. False also if this PyTorch gives no quick way to tell.
+bool surely_has_memory(nb::handle tensor, const DLTensor& described);
+
+// What kind of tensor without memory this is, and what to do about it. Empty if it has its memory.
+std::string missing_memory(nb::handle tensor);
+
 // CuPy, JAX and NumPy.
 std::span<const Library* const> adapted_libraries();
 

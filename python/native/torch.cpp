@@ -4,7 +4,6 @@
 #include "gil.hpp"
 #include "library.hpp"
 #include "shapejit/error.hpp"
-#include "torch_storage.hpp"
 
 namespace shapejit::python {
 namespace {

@@ -1,8 +1,9 @@
-#include "torch_storage.hpp"
-
+// Whether a PyTorch tensor's storage holds all that its DLPack description reaches. DLPack itself does not say.
 #include <dlfcn.h>
 
 #include <optional>
+
+#include "library.hpp"
 
 namespace shapejit::python {
 namespace {

@@ -1,7 +1,7 @@
 #include "shapejit/call.hpp"
 
 #include "core/error.hpp"
-#include "op/checks.hpp"
+#include "op/call_view.hpp"
 #include "op/queue.hpp"
 #include "shapejit/any_operator.hpp"
 

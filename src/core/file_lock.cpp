@@ -1,10 +1,11 @@
-#include "core/file_lock.hpp"
-
+// Locks between processes that die with their holder.
 #include <fcntl.h>
 
 #include <cerrno>
 #include <chrono>
 #include <thread>
+
+#include "core/files.hpp"
 
 namespace shapejit::detail {
 

@@ -4,7 +4,9 @@
 #include <sys/stat.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -88,5 +90,26 @@ bool is_world_writable(const std::filesystem::path& path);
 
 // Creates what is missing of `path`, for the owner alone.
 void create_private_folders(const std::filesystem::path& path);
+
+// One byte of a file, which need not be that long. Where locks do not work, or `give_up` says so while another holds
+// it, this ends up holding nothing.
+class FileLock {
+ public:
+  FileLock(Descriptor file, std::int64_t byte, const std::function<bool()>& give_up);
+  ~FileLock();
+
+  [[nodiscard]] const Descriptor& file() const { return file_; }
+  [[nodiscard]] bool gave_up() const { return gave_up_; }
+
+ private:
+  [[nodiscard]] bool set(short type) const;
+
+  Descriptor file_;
+  std::int64_t byte_;
+  bool gave_up_ = false;
+};
+
+// For FileLock: true once this many seconds have passed.
+std::function<bool()> after_seconds(double seconds);
 
 }  // namespace shapejit::detail

@@ -10,7 +10,6 @@
 #include <tuple>
 #include <utility>
 
-#include "core/ascii.hpp"
 #include "core/c_locale.hpp"
 
 namespace shapejit::detail {

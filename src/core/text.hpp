@@ -26,6 +26,13 @@ std::string counted(Count count, std::string_view noun) {
   return text("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+// Classes of characters. Those of <cctype> change with the locale.
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+constexpr bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+constexpr bool is_word_letter(char c) { return is_digit(c) || is_lower(c) || is_upper(c) || c == '_'; }
+constexpr bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
+
 std::string lowercase(std::string_view word);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 // "a, b or c".

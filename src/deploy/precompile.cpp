@@ -13,7 +13,7 @@
 #include "engine/workers.hpp"
 #include "jit/compilers.hpp"
 #include "shapejit/bundle.hpp"
-#include "store/entry_files.hpp"
+#include "store/entry.hpp"
 
 namespace shapejit {
 namespace detail {

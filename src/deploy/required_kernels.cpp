@@ -2,7 +2,7 @@
 
 #include "core/error.hpp"
 #include "engine/tuning_db.hpp"
-#include "lists/shape_line.hpp"
+#include "lists/list_contents.hpp"
 #include "plan/built_in.hpp"
 
 namespace shapejit::detail {

@@ -3,7 +3,7 @@
 #include "deploy/required_kernels.hpp"
 #include "shapejit/cache.hpp"
 #include "store/bundle.hpp"
-#include "store/entry_files.hpp"
+#include "store/entry.hpp"
 
 namespace shapejit {
 namespace detail {

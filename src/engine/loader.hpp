@@ -6,9 +6,20 @@
 #include "core/leaf_mutex.hpp"
 #include "core/recent_keys.hpp"
 #include "device/context.hpp"
-#include "engine/resources.hpp"
+#include "engine/kernel_store.hpp"
+#include "engine/tuning_db.hpp"
+#include "lists/trace.hpp"
 
 namespace shapejit::detail {
+
+// What all of an engine's contexts share.
+struct Resources {
+  Options options;
+  KernelStore store{options};
+  TuningDb tunings{store};
+  Trace trace{*options.trace};
+  std::atomic<std::uint64_t> generic_launches = 0;
+};
 
 class Loader {
  public:

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "lists/shape_line.hpp"
+#include "lists/list_contents.hpp"
 
 namespace shapejit::detail {
 namespace {

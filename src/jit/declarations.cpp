@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/ascii.hpp"
+#include "core/text.hpp"
 #include "jit/directives.hpp"
 
 namespace shapejit::detail {

@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "core/ascii.hpp"
+#include "core/text.hpp"
 
 namespace shapejit::detail {
 namespace {

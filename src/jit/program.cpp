@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/ascii.hpp"
 #include "core/error.hpp"
 #include "core/hash.hpp"
+#include "core/text.hpp"
 #include "jit/constant_macros.hpp"
 #include "jit/includes.hpp"
 #include "jit/specialise.hpp"

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <set>
 
-#include "core/ascii.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace shapejit::detail {
 namespace {

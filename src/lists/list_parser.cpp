@@ -6,8 +6,6 @@
 #include "common/abi.cuh"
 #include "core/error.hpp"
 #include "lists/list_contents.hpp"
-#include "lists/list_text.hpp"
-#include "lists/shape_line.hpp"
 #include "plan/planner.hpp"
 
 namespace shapejit::detail {

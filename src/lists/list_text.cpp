@@ -1,5 +1,4 @@
-#include "lists/list_text.hpp"
-
+// From the bytes of a shape list to the text of each JSON object in it.
 #include <fcntl.h>
 #include <iconv.h>
 #include <sys/stat.h>
@@ -9,10 +8,11 @@
 #include <array>
 #include <cerrno>
 
-#include "core/ascii.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
+#include "core/text.hpp"
+#include "lists/list_contents.hpp"
 #include "shapejit/shape_list.hpp"
 
 namespace shapejit::detail {

@@ -2,8 +2,8 @@
 
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "lists/list_contents.hpp"
 #include "lists/operator_lines.hpp"
-#include "lists/shape_line.hpp"
 
 namespace shapejit::detail {
 

@@ -5,10 +5,10 @@
 
 #include "core/error.hpp"
 #include "core/grow_only_list.hpp"
-#include "op/checks.hpp"
+#include "op/call_view.hpp"
 #include "op/keys.hpp"
 #include "plan/built_in.hpp"
-#include "plan/plan_info.hpp"
+#include "plan/planner.hpp"
 
 namespace shapejit::detail {
 namespace {

@@ -67,4 +67,12 @@ inline CallView view_of(const Declaration& declaration, const void* call) {
 // The line of a shape list that has a checked call's plans.
 ListedShape shape_of(const CallView& call);
 
+void check_inputs(const CallView& call);
+
+// The inputs, then the outputs and what they overlap.
+void check_call(const CallView& call);
+
+// "f32, bf16 or f16".
+std::string listed_types(std::span<const DType> types);
+
 }  // namespace shapejit::detail

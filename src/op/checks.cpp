@@ -1,8 +1,8 @@
-#include "op/checks.hpp"
-
+// Holds a call against its declaration. Errors name the operator and the argument.
 #include <numeric>
 #include <set>
 
+#include "op/call_view.hpp"
 #include "op/formula.hpp"
 
 namespace shapejit::detail {

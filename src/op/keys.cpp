@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "engine/engine_state.hpp"
-#include "op/checks.hpp"
+#include "op/call_view.hpp"
 #include "op/formula.hpp"
 
 namespace shapejit::detail {

@@ -2,15 +2,39 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <variant>
+#include <vector>
 
 #include "common/abi.cuh"
-#include "plan/size_expr.hpp"
+#include "plan/field.hpp"
 #include "shapejit/kernel.hpp"
 
 namespace shapejit::detail {
+
+// A factor times the product of some fields, each divided and rounded up.
+struct SizeExpr {
+  struct Term {
+    CountField field;
+    std::int64_t per = 1;
+  };
+
+  std::int64_t factor = 1;
+  std::vector<Term> terms{};
+
+  // This times ceil(field / per).
+  [[nodiscard]] SizeExpr times(CountField field, std::int64_t per = 1) const;
+
+  // The same for a size that is `fixed`, unless that is abi::kDynamic.
+  [[nodiscard]] SizeExpr times(std::int64_t fixed, CountField field, std::int64_t per = 1) const;
+
+  // Throws if no memory could hold so much.
+  [[nodiscard]] std::int64_t in(const void* args) const;
+};
+
+inline SizeExpr in_field(CountField field, std::int64_t per = 1) { return SizeExpr().times(field, per); }
 
 // The bytes that cross from one rank to another for the payload's bytes from `begin` up to `end`. They start the slot.
 using Traffic = std::function<std::int64_t(const void* args, int from, int to, std::int64_t begin, std::int64_t end)>;

@@ -1,10 +1,10 @@
-#include "plan/plan_info.hpp"
-
+// Plans in words and figures, for `explain`.
 #include <algorithm>
 
 #include "common/abi.cuh"
 #include "core/text.hpp"
 #include "jit/specialise.hpp"
+#include "plan/planner.hpp"
 
 namespace shapejit::detail {
 namespace {

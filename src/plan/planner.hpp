@@ -6,6 +6,7 @@
 #include "core/arch.hpp"
 #include "core/hash.hpp"
 #include "plan/plan.hpp"
+#include "shapejit/operators.hpp"
 #include "shapejit/shape_list.hpp"
 
 namespace shapejit::detail {
@@ -38,5 +39,11 @@ struct ProblemRef {
   const void* call;
   std::uint64_t hash = hash64(bytes);
 };
+
+// The workspace starts with `reserved` bytes that are no plan's scratch.
+std::vector<PlanInfo> describe(const std::vector<Plan>& plans, const void* args, std::int64_t reserved, int ranks);
+
+// "BLOCK=128,T=f32".
+std::string name_of_choice(std::span<const Constant> constants);
 
 }  // namespace shapejit::detail

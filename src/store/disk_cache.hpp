@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "core/file_lock.hpp"
+#include "core/files.hpp"
 #include "store/entry.hpp"
 #include "store/trust.hpp"
 #include "store/tuning_file.hpp"

@@ -1,10 +1,10 @@
-#include "store/entry_files.hpp"
-
+// Which files of a cache or a bundle are shapejit's own, and evicting them.
 #include <algorithm>
 
 #include "core/arch.hpp"
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "store/entry.hpp"
 
 namespace shapejit::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/file_lock.hpp"
+#include "core/files.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
 

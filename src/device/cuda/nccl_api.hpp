@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "core/shared_library.hpp"
-#include "device/communicator.hpp"
+#include "device/context.hpp"
 
 struct ncclComm;
 

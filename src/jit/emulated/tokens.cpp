@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/ascii.hpp"
+#include "core/text.hpp"
 
 namespace shapejit::detail {
 namespace {

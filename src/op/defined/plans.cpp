@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "op/defined/definition.hpp"
-#include "plan/plan_info.hpp"
+#include "plan/planner.hpp"
 
 namespace shapejit::detail {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/ascii.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "op/formula.hpp"
 #include "op/notation_text.hpp"
 
