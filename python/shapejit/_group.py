@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from typing import TYPE_CHECKING, NoReturn
 
 from shapejit import _native
 from shapejit._errors import ArgumentError
-from shapejit._torch.distributed import check_process_group, join, on_any_rank, resolved
+from shapejit._torch.distributed import check_process_group, gather_all, join
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -47,10 +48,10 @@ class Group:
         """
         index = _index_of(device)
         self._adopt(join(process_group, index, _options(index, heap_bytes, timeout, transport, shared_bytes)))
-        key = resolved(process_group)
+        key = sys.modules["torch.distributed"].group.WORLD if process_group is None else process_group
         made_before = _of_process_group.get(key)
         # A rank that was not waiting may not have heard of the failure.
-        if made_before and on_any_rank(made_before[-1]._native.failed, process_group, index):
+        if made_before and any(gather_all(made_before[-1]._native.failed, process_group, index)):
             made_before.append(self)
 
     def _adopt(self, native: _native.Group) -> None:

@@ -34,15 +34,7 @@ def join(process_group: ProcessGroup | None, device: int | None, options: _nativ
     if _on_gpu() and torch.cuda.is_current_stream_capturing():
         raise Error("Group: a group cannot be made during graph capture; make it, or use it once, beforehand")
     rank, size = dist.get_rank(process_group), dist.get_world_size(process_group)
-    return _native.Group.join(rank, size, lambda mine: b"".join(_all_gather(mine, process_group, device)), options)
-
-
-def resolved(process_group: ProcessGroup | None) -> object:
-    return sys.modules["torch.distributed"].group.WORLD if process_group is None else process_group
-
-
-def on_any_rank(condition: bool, process_group: ProcessGroup | None, device: int | None) -> bool:
-    return any(_all_gather(condition, process_group, device))
+    return _native.Group.join(rank, size, lambda mine: b"".join(gather_all(mine, process_group, device)), options)
 
 
 def _on_gpu() -> bool:
@@ -51,7 +43,7 @@ def _on_gpu() -> bool:
     return not _native.emulates() and torch.cuda.is_available()
 
 
-def _all_gather(mine: _Value, process_group: ProcessGroup | None, device: int | None) -> list[_Value]:
+def gather_all(mine: _Value, process_group: ProcessGroup | None, device: int | None) -> list[_Value]:
     import torch
     import torch.distributed as dist
 
