@@ -5,7 +5,6 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "engine/engine_state.hpp"
-#include "op/call_view.hpp"
 #include "op/keys.hpp"
 
 namespace shapejit {

@@ -2,7 +2,6 @@
 
 #include "core/error.hpp"
 #include "engine/tuning_db.hpp"
-#include "lists/list_contents.hpp"
 #include "plan/built_in.hpp"
 
 namespace shapejit::detail {

@@ -17,7 +17,6 @@
 #include "device/symbols.hpp"
 #include "shapejit/group.hpp"
 #include "shapejit/runtime.hpp"
-#include "shapejit/tensor.hpp"
 #include "shapejit/tensor_map.hpp"
 
 namespace shapejit::detail {

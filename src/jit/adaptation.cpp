@@ -5,7 +5,6 @@
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "jit/device_code.hpp"
 #include "jit/directives.hpp"
 #include "jit/header_libraries.hpp"
 #include "jit/stand_ins.hpp"

@@ -5,7 +5,6 @@
 
 #include "core/error.hpp"
 #include "core/hash.hpp"
-#include "core/text.hpp"
 #include "jit/constant_macros.hpp"
 #include "jit/includes.hpp"
 #include "jit/specialise.hpp"

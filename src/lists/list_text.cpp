@@ -11,9 +11,7 @@
 #include "core/error.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
-#include "core/text.hpp"
 #include "lists/list_contents.hpp"
-#include "shapejit/shape_list.hpp"
 
 namespace shapejit::detail {
 namespace {

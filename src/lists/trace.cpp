@@ -3,7 +3,6 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "lists/list_contents.hpp"
-#include "lists/operator_lines.hpp"
 
 namespace shapejit::detail {
 

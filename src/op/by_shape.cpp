@@ -5,7 +5,6 @@
 
 #include "core/error.hpp"
 #include "core/grow_only_list.hpp"
-#include "op/call_view.hpp"
 #include "op/keys.hpp"
 #include "plan/built_in.hpp"
 #include "plan/planner.hpp"

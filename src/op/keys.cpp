@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "engine/engine_state.hpp"
-#include "op/call_view.hpp"
 #include "op/formula.hpp"
 
 namespace shapejit::detail {

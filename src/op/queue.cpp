@@ -5,7 +5,6 @@
 #include "core/nvtx.hpp"
 #include "core/per_thread.hpp"
 #include "engine/engine_state.hpp"
-#include "op/call_view.hpp"
 #include "op/prepared_call.hpp"
 
 namespace shapejit::detail {

@@ -1,6 +1,5 @@
 #include "peer/collective.hpp"
 
-#include <algorithm>
 #include <cstring>
 #include <future>
 #include <mutex>

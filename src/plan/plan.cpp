@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "common/abi.cuh"
 #include "core/error.hpp"
 #include "core/numbers.hpp"
 

@@ -4,7 +4,6 @@
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/log.hpp"
-#include "store/entry.hpp"
 
 namespace shapejit::detail {
 namespace {

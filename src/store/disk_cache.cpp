@@ -10,7 +10,6 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "store/bundle.hpp"
-#include "store/entry.hpp"
 #include "store/line_file.hpp"
 
 namespace shapejit::detail {

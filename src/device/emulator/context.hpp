@@ -1,11 +1,7 @@
 // The emulator's context, and the parts of it that have sources of their own.
 #pragma once
 
-#include <functional>
-#include <vector>
-
 #include "device/context.hpp"
-#include "shapejit/tensor.hpp"
 
 namespace shapejit::detail::emulated {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <csignal>
 #include <memory>
 
 #include "core/leaf_mutex.hpp"

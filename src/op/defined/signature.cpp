@@ -4,7 +4,6 @@
 #include <charconv>
 
 #include "core/error.hpp"
-#include "core/text.hpp"
 #include "op/formula.hpp"
 #include "op/notation_text.hpp"
 
