@@ -1,13 +1,9 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import torch.distributed as dist
 
 from shapejit._errors import ArgumentError
-
-if TYPE_CHECKING:
-    from shapejit._group import Group
+from shapejit._group import Group
 
 
 def or_default(op: str, group: Group | dist.ProcessGroup | None) -> Group | dist.ProcessGroup:

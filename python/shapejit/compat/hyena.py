@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from torch import Tensor
+from torch.distributed import ProcessGroup
 
+from shapejit._group import Group
 from shapejit._ops.hyena_conv import hyena_conv
 from shapejit.compat._default_group import or_default
-
-if TYPE_CHECKING:
-    from torch import Tensor
-    from torch.distributed import ProcessGroup
-
-    from shapejit._group import Group
 
 
 def solution(

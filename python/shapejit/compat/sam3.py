@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from torch import Tensor
+from torch.distributed import ProcessGroup
 
+from shapejit._group import Group
 from shapejit._ops.masks import suppress_masks
 from shapejit._torch.tensor_memory import may_convert
 from shapejit.compat._default_group import or_default
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from torch.distributed import ProcessGroup
-
-    from shapejit._group import Group
 
 
 def solution(
