@@ -55,9 +55,7 @@ void add_option(Program& program, const std::string& given) {
 
 // Macros from the options, as text that find_includes can read.
 std::string option_macros(const std::vector<std::string>& options) {
-  std::string macros;
-  for (const std::string& option : options) macros += text("#define {}\n", option);
-  return macros;
+  return join(texts_of(options, [](const std::string& option) { return text("#define {}\n", option); }), "");
 }
 
 Includes includes_of(const Program& program, const std::map<std::string, std::string>& headers) {

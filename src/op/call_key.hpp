@@ -79,8 +79,6 @@ class CallKey {
     std::uint64_t hash = 0;
   };
 
-  static std::uintptr_t address_of(const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data()); }
-
   [[gnu::always_inline]] static void add_tensor(Writer& key, const Tensor& tensor) {
     const std::uint64_t address = address_of(tensor);
     const std::uint64_t flags = 1U | (address == 0 ? 2U : 0U) | (tensor.is_contiguous() ? 4U : 0U) |

@@ -7,6 +7,8 @@ namespace shapejit::detail {
 
 using Integers = std::optional<std::span<const std::int64_t>>;
 
+inline std::uintptr_t address_of(const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data()); }
+
 RankInfo rank_info_of(const Group* group);
 
 // With its leading axes as one, so that it has `axes` in all. None if no one stride steps through them.

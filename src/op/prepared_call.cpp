@@ -18,8 +18,6 @@ constexpr std::size_t kWorkspace = Signature::kMostArguments;  // in place of a 
 // Its lowest byte is never zero.
 constexpr std::uintptr_t move_of(std::size_t tensor) { return (2 * tensor + 1) * kMove; }
 
-std::uintptr_t start_of(const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data()); }
-
 }  // namespace
 
 void PreparedCall::prepare(const CallView& call, const CallKey& key) {
@@ -56,7 +54,7 @@ void PreparedCall::find_relocations(const CallView& call) {
   for (std::size_t i = 0; i < count; ++i) {
     const Tensor* given = call.tensor(i);
     if (given == nullptr || given->data() == nullptr || call.is_on_host(i)) continue;
-    moved.set_tensor(i, Tensor(std::bit_cast<void*>(start_of(*given) + move_of(leader[i])), given->dtype(),
+    moved.set_tensor(i, Tensor(std::bit_cast<void*>(address_of(*given) + move_of(leader[i])), given->dtype(),
                                given->sizes(), given->strides(), given->device()));
   }
   std::vector<std::uintptr_t> moved_args(args_.size());
@@ -76,7 +74,7 @@ void PreparedCall::find_relocations(const CallView& call) {
       into_workspace_.push_back({.word = word, .tensor = tensor, .distance = args_[word] - kTemporariesBase});
     } else if (tensor < count && call.tensor(tensor) != nullptr) {
       relocations_.push_back(
-          {.word = word, .tensor = tensor, .distance = args_[word] - start_of(*call.tensor(tensor))});
+          {.word = word, .tensor = tensor, .distance = args_[word] - address_of(*call.tensor(tensor))});
     }
   }
 }
