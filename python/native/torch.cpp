@@ -60,11 +60,6 @@ const TorchApi& torch_api() {
 
 nb::handle torch_dtype(DType dtype) { return torch_api().dtypes[static_cast<std::size_t>(dtype)]; }
 
-nb::object dtype_attribute(nb::handle tensor) {
-  static const nb::handle key = PyUnicode_InternFromString("dtype");
-  return tensor.attr(key);
-}
-
 // Calls a function without arguments. One that is missing says no.
 bool says_yes(nb::handle question) {
   if (question.ptr() == nullptr) return false;
@@ -124,7 +119,8 @@ class Torch final : public Library {
 
   [[nodiscard]] nb::object empty(nb::handle like, DType dtype, const Dims& sizes) const override {
     static const nb::handle new_empty = PyUnicode_InternFromString("new_empty");
-    if (dtype_attribute(like).is(torch_dtype(dtype))) return like.attr(new_empty)(tuple_of(sizes));
+    static const nb::handle dtype_key = PyUnicode_InternFromString("dtype");
+    if (nb::getattr(like, dtype_key).is(torch_dtype(dtype))) return like.attr(new_empty)(tuple_of(sizes));
     return like.attr(new_empty)(tuple_of(sizes), nb::arg("dtype") = torch_dtype(dtype));
   }
 

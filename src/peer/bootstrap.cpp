@@ -59,13 +59,8 @@ void check_agreement(std::span<const Introduction> all) {
   }
 }
 
-struct TransportRequest {
-  Transport transport = Transport::automatic;
-  std::string reason{};
-};
-
-// A rank that leaves the choice open follows one that does not.
-TransportRequest request_of(std::span<const Introduction> all) {
+// The transport and the reason that the ranks ask for. A rank that leaves the choice open follows one that does not.
+Links request_of(std::span<const Introduction> all) {
   const auto first_for = [&](Transport transport) {
     return std::ranges::find(all, transport, &Introduction::transport) - all.begin();
   };
@@ -73,7 +68,7 @@ TransportRequest request_of(std::span<const Introduction> all) {
     return text("rank {} asks for {} (SHAPEJIT_TRANSPORT)", first_for(transport), to_string(transport));
   };
   if (all.size() == 1) return {Transport::ipc, "there is only one rank"};
-  TransportRequest request;
+  Links request{.transport = Transport::automatic};
   if (all[0].shared_bytes != 0) request = {Transport::ipc, "shared_bytes needs peer pointers"};
   if (all[0].sharing != Sharing::automatic) request = {Transport::ipc, "the sharing option names a way to map memory"};
   if (first_for(Transport::ipc) < std::ssize(all)) request = {Transport::ipc, asks(Transport::ipc)};
@@ -168,7 +163,7 @@ Links link_ranks(Context& context, const Collective& collective, const GroupOpti
                         .emulated = properties.arch.emulated};
   });
   check_agreement(all);
-  const TransportRequest request = request_of(all);
+  const Links request = request_of(all);
   Links links{.ranks_on_gpu = most_on_one_gpu(all)};
   const auto over_nccl = [&](std::string reason) {
     return Links{.transport = Transport::nccl, .reason = std::move(reason), .ranks_on_gpu = links.ranks_on_gpu};

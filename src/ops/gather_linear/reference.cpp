@@ -9,12 +9,9 @@ namespace {
 
 constexpr std::int64_t kMostProducts = std::int64_t{1} << 27;  // about a second
 
-struct Expected {
-  double value;
-  double spread;  // the size that the sum would have without cancellation
-};
-
-Expected expected_at(std::int64_t row, std::int64_t column, const Array& x, const Array& weight, const Array* bias) {
+// The sum, and the size that it would have without cancellation.
+std::pair<double, double> expected_at(std::int64_t row, std::int64_t column, const Array& x, const Array& weight,
+                                      const Array* bias) {
   const std::int64_t shards = x.sizes()[0];
   const std::int64_t batch = x.sizes()[1];
   const std::int64_t width = x.sizes()[2];
@@ -27,7 +24,7 @@ Expected expected_at(std::int64_t row, std::int64_t column, const Array& x, cons
       squares += term * term;
     }
   }
-  return {.value = sum, .spread = std::sqrt(squares)};
+  return {sum, std::sqrt(squares)};
 }
 
 }  // namespace
@@ -44,8 +41,8 @@ Verdict compare_with_reference(const Keys& /*keys*/, const Arrays& inputs, const
   RelativeError error(out.dtype());
   double spreads = 0;
   for (std::int64_t i = 0; i < total; i += step, ++verdict.checked) {
-    const Expected expected = expected_at(i / columns, i % columns, x, weight, bias);
-    if (error.add(out.get(i), expected.value)) spreads += std::pow(expected.spread, 2);
+    const auto [sum, spread] = expected_at(i / columns, i % columns, x, weight, bias);
+    if (error.add(out.get(i), sum)) spreads += std::pow(spread, 2);
   }
   verdict.error = error.value();
 
