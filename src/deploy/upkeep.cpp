@@ -109,11 +109,10 @@ Removal prune_cache(const std::string& folder, const Pruning& limits) {
   for (const CacheEntry& entry : verify_cache(folder)) {
     if (entry.state == EntryState::damaged) discard(entry.path, entry.bytes, removal);
   }
-  const Removal evicted = evict(folder, limits.max_bytes.value_or(UINT64_MAX), cutoff);
-  return {.removed = removal.removed + evicted.removed,
-          .removed_bytes = removal.removed_bytes + evicted.removed_bytes,
-          .kept = evicted.kept,
-          .kept_bytes = evicted.kept_bytes};
+  Removal all = evict(folder, limits.max_bytes.value_or(UINT64_MAX), cutoff);
+  all.removed += removal.removed;
+  all.removed_bytes += removal.removed_bytes;
+  return all;
 }
 
 // The lock file stays, since a running process may hold a lock on it.

@@ -220,8 +220,7 @@ std::set<std::string> Macros::asking_for_files() const {
 
 std::optional<std::vector<SourceTokens>> Macros::expansions(const SourceTokens& tokens,
                                                             const std::set<std::string>* only) const {
-  Pieces input;
-  for (const SourceToken& token : tokens) input.push_back({token});
+  const auto input = mapped<Piece>(tokens, [](const SourceToken& token) { return Piece{token}; });
   std::vector<SourceTokens> results;
   Expander expander(by_name_, only);
   try {

@@ -132,12 +132,8 @@ Binary compile_with_nvrtc(const Program& program) {
          program.arch.name(), describe_nvrtc());
   }
 
-  std::vector<const char*> names;
-  std::vector<const char*> texts;
-  for (const auto& [name, contents] : program.headers) {
-    names.push_back(name.c_str());
-    texts.push_back(contents.c_str());
-  }
+  const auto names = mapped<const char*>(program.headers, [](const auto& header) { return header.first.c_str(); });
+  const auto texts = mapped<const char*>(program.headers, [](const auto& header) { return header.second.c_str(); });
   // The file's folder is searched for quoted includes, so it is one that does not exist, not the working directory.
   const std::string file = "/shapejit-source/" + program.name;
   nvrtcProgram handle = nullptr;
