@@ -2,7 +2,6 @@
 
 #include "core/error.hpp"
 #include "op/call_view.hpp"
-#include "op/queue.hpp"
 #include "shapejit/any_operator.hpp"
 
 namespace shapejit {

@@ -7,7 +7,6 @@
 #include "op/inference.hpp"
 #include "op/keys.hpp"
 #include "op/notation.hpp"
-#include "op/queue.hpp"
 
 namespace shapejit::detail {
 

@@ -1,5 +1,4 @@
 // The warm path. Each thread remembers the calls that it has prepared, so it shares nothing and takes no lock.
-#include "op/queue.hpp"
 
 #include "core/error.hpp"
 #include "core/nvtx.hpp"

@@ -7,8 +7,8 @@
 #include "cli/operands.hpp"
 #include "core/text.hpp"
 #include "device/cuda/driver.hpp"
+#include "op/declaration.hpp"
 #include "op/keys.hpp"
-#include "op/queue.hpp"
 #include "ops/gather_linear/trial.hpp"
 
 namespace shapejit::testing {
