@@ -33,18 +33,14 @@ void Operands::reject_kind(nb::handle object, const char* name) const {
                                       : "torch.Tensor, a cupy.ndarray, a jax.Array or a numpy.ndarray"));
 }
 
-void Operands::adopt(nb::handle array, const char* name) {
-  library_ = library_of(array);
-  if (library_ == nullptr) reject_kind(array, name);
-  if (library_ == &torch_library()) refuse_jit_trace(op_);
-  first_ = array;
-  first_name_ = name;
-  begin_call(*library_);
-}
-
 DLTensor Operands::describe(nb::handle array, const char* name, bool writes) {
   if (library_ == nullptr) {
-    adopt(array, name);
+    library_ = library_of(array);
+    if (library_ == nullptr) reject_kind(array, name);
+    if (library_ == &torch_library()) refuse_jit_trace(op_);
+    first_ = array;
+    first_name_ = name;
+    begin_call(*library_);
   } else if (!library_->owns(array)) {
     reject_kind(array, name);
   }

@@ -43,7 +43,6 @@ class Operands {
  private:
   Tensor view(nb::handle array, const char* name, bool writes);
   Tensor keep(nb::object array, const char* name);
-  void adopt(nb::handle array, const char* name);
   [[noreturn]] void reject_kind(nb::handle object, const char* name) const;
 
   const char* op_;
