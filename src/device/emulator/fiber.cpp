@@ -7,10 +7,9 @@
 #include <memory>
 
 #include "core/error.hpp"
-#include "device/emulator/context.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/common_interface_defs.h>
+#include <sanitizer/asan_interface.h>
 #endif
 
 namespace shapejit::detail::emulated {
@@ -59,6 +58,13 @@ MappedStack map_stack() {
 }
 
 }  // namespace
+
+void set_addressable([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes,
+                     [[maybe_unused]] bool addressable) {
+#ifdef __SANITIZE_ADDRESS__
+  (addressable ? __asan_unpoison_memory_region : __asan_poison_memory_region)(start, bytes);
+#endif
+}
 
 Fiber::Fiber(std::function<void()> body) : body_(std::move(body)), bottom_(map_stack().bottom) { restart(); }
 

@@ -7,6 +7,9 @@
 
 namespace shapejit::detail::emulated {
 
+// Tells AddressSanitizer, if the build has it, whether code may touch these bytes.
+void set_addressable(void* start, std::size_t bytes, bool addressable);
+
 // Never destroy one: its body does not end.
 class Fiber {
  public:

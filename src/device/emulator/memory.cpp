@@ -8,18 +8,7 @@
 #include "core/error.hpp"
 #include "device/emulator/context.hpp"
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
-
 namespace shapejit::detail::emulated {
-
-void set_addressable([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes,
-                     [[maybe_unused]] bool addressable) {
-#ifdef __SANITIZE_ADDRESS__
-  (addressable ? __asan_unpoison_memory_region : __asan_poison_memory_region)(start, bytes);
-#endif
-}
 
 Memory map_shared(const Descriptor& file, std::size_t bytes) {
   void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);

@@ -11,6 +11,7 @@
 #include "common/emulator/runtime.hpp"
 #include "core/error.hpp"
 #include "device/emulator/context.hpp"
+#include "device/emulator/fiber.hpp"
 
 namespace shapejit::detail::emulated {
 namespace {
