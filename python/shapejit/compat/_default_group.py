@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import torch.distributed as dist
 
 from shapejit._errors import ArgumentError
