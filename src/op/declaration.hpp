@@ -129,7 +129,7 @@ struct Declaration {
 Declaration& keep(Declaration declaration);
 
 // The built-in operators add themselves when the library loads.
-const Declaration& add_to_registry(const Declaration& declaration);
+const Declaration* add_to_registry(const Declaration* declaration);
 
 // Checks and queues a call, which is the operator's public struct. If that throws, the group's other ranks hear of it.
 void queue(const Declaration& declaration, Engine& engine, const void* call, Stream stream);

@@ -25,19 +25,19 @@ class Declare {
 
   // `reason` says why a tensor's sizes are what they must be.
   template <class Member>
-  Declare& in(Member Struct::* member, std::string notation, std::string reason = "") {
-    return add(member, Argument::Role::input, std::move(notation), std::move(reason));
+  Declare& in(Member Struct::* member, std::string notation, const std::string& reason = "") {
+    return add(member, Argument::Role::input, std::move(notation), reason);
   }
 
   template <class Member>
-  Declare& out(Member Struct::* member, std::string notation, std::string reason = "") {
-    return add(member, Argument::Role::output, std::move(notation), std::move(reason));
+  Declare& out(Member Struct::* member, std::string notation, const std::string& reason = "") {
+    return add(member, Argument::Role::output, std::move(notation), reason);
   }
 
   // Read, and then written in place.
   template <class Member>
-  Declare& updated(Member Struct::* member, std::string notation, std::string reason = "") {
-    return add(member, Argument::Role::updated, std::move(notation), std::move(reason));
+  Declare& updated(Member Struct::* member, std::string notation, const std::string& reason = "") {
+    return add(member, Argument::Role::updated, std::move(notation), reason);
   }
 
   // A setting that has a name in Python and in shapes, which `Parse` reads.
@@ -91,11 +91,10 @@ class Declare {
 
   // It may overlap `other` only if `allowed` says so. `advice` ends the message if not.
   Declare& in_place(std::string written, std::string other, bool (*allowed)(const Struct&, const RankInfo&),
-                    std::string advice) {
+                    const std::string& advice) {
     const auto erased = [allowed](const void* call, const RankInfo& ranks) { return allowed(typed(call), ranks); };
-    draft_.aliased.push_back({std::move(written),
-                              std::move(other),
-                              {.written = 0, .other = 0, .in_place = erased, .advice = std::move(advice)}});
+    draft_.aliased.push_back(
+        {std::move(written), std::move(other), {.written = 0, .other = 0, .in_place = erased, .advice = advice}});
     return *this;
   }
 
@@ -174,7 +173,7 @@ class Declare {
   }
 
   // The same, and `operators()` then has it.
-  const Declaration& listed() { return add_to_registry(done()); }
+  const Declaration& listed() { return *add_to_registry(&done()); }
 
  private:
   static const Struct& typed(const void* call) { return *static_cast<const Struct*>(call); }
@@ -188,7 +187,7 @@ class Declare {
   }
 
   template <class Member>
-  Declare& add(Member Struct::* member, Argument::Role role, std::string notation, std::string reason) {
+  Declare& add(Member Struct::* member, Argument::Role role, std::string notation, const std::string& reason) {
     using enum Argument::Kind;
     constexpr bool kOptionalTensor = std::is_same_v<Member, std::optional<Tensor>>;
     constexpr bool kList = std::is_same_v<Member, Integers>;
@@ -199,7 +198,7 @@ class Declare {
                                      : kList                                           ? integers
                                                                                        : Argument::Kind::word;
     made().signature.arguments.push_back(
-        {.name = {}, .kind = kKind, .role = role, .optional = kOptionalTensor || kList, .reason = std::move(reason)});
+        {.name = {}, .kind = kKind, .role = role, .optional = kOptionalTensor || kList, .reason = reason});
     made().slots.push_back({.offset = offset_of(member), .bytes = sizeof(Member)});
     draft_.arguments.push_back(std::move(notation));
     return *this;

@@ -24,10 +24,9 @@ class NotationReader {
       reject("its outputs must come last");
     if (!made_.definition && (!made_.prepare || !made_.reference)) reject("it needs a planner and a reference");
     read_keys();
-    std::vector<std::string> bodies;
-    for (std::size_t i = 0; i < arguments_.size(); ++i) bodies.push_back(read_name(i));
     std::vector<std::size_t> order(arguments_.size());
     std::iota(order.begin(), order.end(), 0);
+    const std::vector<std::string> bodies = texts_of(order, [this](std::size_t i) { return read_name(i); });
     if (made_.signature.order.empty()) {
       made_.signature.order = order;
       if (made_.signature.collective) made_.signature.order.push_back(Signature::kGroup);

@@ -15,10 +15,11 @@ std::vector<const Operator*>& registered() {
 
 }  // namespace
 
-const detail::Declaration& detail::add_to_registry(const Declaration& declaration) {
-  const auto at = std::ranges::lower_bound(registered(), declaration.op.name, {}, &Operator::name);
-  if (at != registered().end() && (*at)->name == declaration.name()) reject("{} is declared twice", declaration.name());
-  registered().insert(at, &declaration.op);
+const detail::Declaration* detail::add_to_registry(const Declaration* declaration) {
+  const Operator& op = declaration->op;
+  const auto at = std::ranges::lower_bound(registered(), op.name, {}, &Operator::name);
+  if (at != registered().end() && (*at)->name == op.name) reject("{} is declared twice", op.name);
+  registered().insert(at, &op);
   return declaration;
 }
 

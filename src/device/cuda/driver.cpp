@@ -127,7 +127,7 @@ void release_in(const ContextRef& context, const std::function<void()>& release)
     if (driver().cuCtxGetId(context.handle, &id) != CUDA_SUCCESS || id != context.id) return;
     const ScopedContextAside entered(context);
     release();
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     log_debug(error.what());
   }
 }

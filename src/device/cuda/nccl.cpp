@@ -83,6 +83,7 @@ class NcclCommunicator final : public Communicator {
     return trouble_;
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): NCCL is open by now
   void finish() noexcept override { end(trouble() ? api_.abort : api_.destroy); }
   void abort() noexcept override { end(api_.abort); }
 
