@@ -59,7 +59,9 @@ target_precompile_headers(shapejit_objects PRIVATE <algorithm> <chrono> <filesys
                           <variant> <vector> <fmt/core.h>)
 target_link_libraries(shapejit_objects PUBLIC Boost::context Threads::Threads ${CMAKE_DL_LIBS}
                       PRIVATE nlohmann_json::nlohmann_json shapejit_warnings)
-set_source_files_properties("${PROJECT_BINARY_DIR}/templates.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These change with every kernel and every way of packaging, and should cost no more than themselves to rebuild.
+set_source_files_properties("${PROJECT_BINARY_DIR}/templates.cpp" "${PROJECT_BINARY_DIR}/build.cpp"
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 shapejit_unity(shapejit_objects "src/core src/device src/jit src/peer" "src/op src/ops src/plan")
 shapejit_sanitize_scheduler(src/device/emulator/barriers.cpp src/device/emulator/fiber.cpp
                             src/device/emulator/multiprocessor.cpp)

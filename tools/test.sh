@@ -123,8 +123,11 @@ tidy() {
 }
 
 timed() {
-  local TIMEFORMAT="($1 took %0R s; CPU %0U s user, %0S s system)"
-  time ("$1")
+  local name TIMEFORMAT
+  for name in "$@"; do
+    TIMEFORMAT="($name took %0R s; CPU %0U s user, %0S s system)"
+    time ("$name")
+  done
 }
 
 set_up_tests() {
@@ -133,10 +136,11 @@ set_up_tests() {
   fetch_other_spdlog
 }
 
-# Runs two steps at once, since few keep every core busy. The second's output comes last. They form a pipeline because
-# background jobs would outlive Ctrl-C.
+# Runs two lists of steps at once, since few keep every core busy. The second's output comes last. They form a pipeline
+# because background jobs would outlive Ctrl-C.
 together() {
-  timed "$2" >"$scratch/held" 2>&1 | timed "$1"
+  # shellcheck disable=SC2086
+  timed $2 >"$scratch/held" 2>&1 | timed $1
   show_held_output
 }
 
@@ -153,8 +157,6 @@ if (($#)); then
 fi
 together install_test_packages build_sanitized
 together lint build_release
-together quick_start_twice test_sanitized
-together test_python test_threads
-together test_installing tidy
+together "quick_start_twice test_python test_installing" "test_sanitized test_threads tidy"
 if has_gpu; then timed test_on_gpu; fi
 step "All passed in $SECONDS s"

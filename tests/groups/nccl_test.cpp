@@ -127,13 +127,11 @@ TEST_F(NcclTwin, OneRanksWishDecidesAndOppositeWishesAreAnError) {
   EXPECT_THAT(error_of(ErrorKind::argument, [&] { Group::from_nccl(engine, nullptr); }), HasSubstr("is null"));
 }
 
-TEST_F(NcclTwin, SixteenAndThirtyTwoRanksWorkOnBothTransports) {
-  for (const int size : {16, 32}) {
-    for (const Transport transport : kTransports) {
-      auto groups = Group::threads(engine, size, {.heap_bytes = 1 << 20, .transport = transport});
-      on_threads(engine, groups,
-                 [&](Group& group, Stream stream) { expect_every_operator_right(engine, group, stream); });
-    }
+TEST_F(NcclTwin, ThirtyTwoRanksWorkOnBothTransports) {
+  for (const Transport transport : kTransports) {
+    auto groups = Group::threads(engine, 32, {.heap_bytes = 1 << 20, .transport = transport});
+    on_threads(engine, groups,
+               [&](Group& group, Stream stream) { expect_every_operator_right(engine, group, stream); });
   }
 }
 

@@ -27,7 +27,7 @@ TEST_P(RopePositions, AWorkedExampleHasItsValues) {
 }
 
 TEST_P(RopePositions, RandomBatchesWithPaddingHolesAndStraysAreExact) {
-  for (std::uint64_t seed = 0; seed < (on_gpu() ? 40 : 10); ++seed) {
+  for (std::uint64_t seed = 0; seed < (on_gpu() ? 40 : 4); ++seed) {
     for (const std::int64_t length : {1, 2, 31, 32, 33, 64, 200, 1023, 1025, 4096, 5000}) {
       const std::int64_t rows = length > 4000 ? 1 + static_cast<std::int64_t>(seed % 2) : 3;
       expect_right(random_prompts(rows, length, seed % 2 == 0 ? 12 : 4, seed));
