@@ -12,7 +12,11 @@ trap 'show_held_output; rm -rf "$scratch"' EXIT
 export PATH=$venv/bin:$PATH SHAPEJIT_CACHE_DIR=$scratch/cache
 unset PYTHONDONTWRITEBYTECODE # dozens of processes import PyTorch, which pip is told not to compile
 
-install_test_packages() { install_python_packages -r tools/requirements-test.txt; }
+install_test_packages() {
+  install_python_packages -r tools/requirements-test.txt
+  [[ -d build/cuda12 ]] || "$venv/bin/pip" install -q --disable-pip-version-check --no-warn-conflicts --target build/cuda12 \
+    'cuda-toolkit[nvrtc,cudart,nvcc,cccl]==12.4.1'
+}
 
 # Clang builds for ASan, emulated kernels included, in half of GCC's time. llvm-19 names the lines in its reports.
 choose_second_compiler() {

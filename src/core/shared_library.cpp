@@ -9,18 +9,36 @@
 
 namespace shapejit::detail {
 
-SharedLibrary::SharedLibrary(std::string_view title, std::initializer_list<const char*> files, std::string_view remedy)
+bool driver_runs(int release) {
+  static const int version = [] {
+    int number = 0;
+    try {
+      SharedLibrary("the NVIDIA driver", {"libcuda.so.1"}, "").symbol<int (*)(int*)>("cuDriverGetVersion")(&number);
+    } catch (const Error& error) {
+      log_debug(error.what());
+    }
+    return number;
+  }();
+  return version == 0 || release <= version / 1000;
+}
+
+SharedLibrary::SharedLibrary(std::string_view title, std::initializer_list<LibraryFile> files, std::string_view remedy)
     : title_(title), remedy_(remedy) {
   const auto attempt = [this](const std::filesystem::path& file, int flags) {
     if (handle_ == nullptr) handle_ = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL | flags);
   };
-  for (const char* file : files) attempt(file, RTLD_NOLOAD);
   std::string reason;
   const std::vector<std::filesystem::path> folders = library_folders();
-  for (const char* file : files) {
-    for (const auto& folder : folders) {
-      attempt(folder / file, 0);
-      if (handle_ == nullptr && folder.empty() && reason.empty()) reason = ::dlerror();
+  std::vector<const char*> fitting, too_new;
+  for (const LibraryFile& file : files)
+    (file.release == 0 || driver_runs(file.release) ? fitting : too_new).push_back(file.name);
+  for (const auto& names : {fitting, too_new}) {
+    for (const char* name : names) attempt(name, RTLD_NOLOAD);
+    for (const char* name : names) {
+      for (const auto& folder : folders) {
+        attempt(folder / name, 0);
+        if (handle_ == nullptr && folder.empty() && reason.empty()) reason = ::dlerror();
+      }
     }
   }
   if (handle_ == nullptr) fail(ErrorKind::unavailable, "{} was not found ({}); {}", title, reason, remedy);

@@ -8,11 +8,22 @@
 
 namespace shapejit::detail {
 
+// Whether the installed driver, if there is one, runs what a major release of CUDA makes. It is not started for this.
+bool driver_runs(int release);
+
+struct LibraryFile {
+  LibraryFile(const char* file, int of_release = 0) : name(file), release(of_release) {}
+
+  const char* name;
+  int release;  // of CUDA, if the driver must be as recent
+};
+
 // It stays loaded for good: these libraries do not survive being closed.
 class SharedLibrary {
  public:
-  // Takes the first of `files` that the process has loaded. Else it looks for each in library_folders().
-  SharedLibrary(std::string_view title, std::initializer_list<const char*> files, std::string_view remedy);
+  // Takes the first of `files` that the process has loaded. Else it looks for each in library_folders(). One that
+  // is too new for the driver is the last resort, since it can still compile for other machines.
+  SharedLibrary(std::string_view title, std::initializer_list<LibraryFile> files, std::string_view remedy);
 
   template <class Pointer>
   Pointer symbol(const char* name) const {

@@ -104,10 +104,12 @@ class Communicator {
   virtual void abort() noexcept = 0;
 };
 
+using Uuid = std::array<char, 16>;
+
 struct Properties {
   DeviceInfo info;
   Arch arch;
-  std::array<char, 16> uuid{};
+  Uuid uuid{};
   std::uint64_t context_id = 0;  // unique within the process
 };
 
@@ -127,6 +129,9 @@ class Context : public std::enable_shared_from_this<Context> {
   virtual void reserve_workspace() {}                     // so that the first calls need not go to the system
   virtual Memory allocate_status(std::size_t bytes) = 0;  // zeros; both host and device reach it
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;  // waits
+
+  // False only if the driver says that kernels here cannot reach that GPU's memory. It knows none that is hidden.
+  virtual bool may_reach(const Uuid& /*gpu*/) { return true; }
 
   // A new heap holds zeros.
   virtual ExportedHeap export_heap(std::size_t bytes, Sharing sharing) = 0;

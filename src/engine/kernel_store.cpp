@@ -45,19 +45,24 @@ KernelStore::KernelStore(const Options& options)
 
 KernelStore::~KernelStore() { workers::cancel(this); }
 
+// One that cannot load, and cannot be replaced, is still handed on: loading it says what is wrong.
+bool KernelStore::serves(const std::optional<Binary>& found) const {
+  return found && !(may_compile_ && needs_older_nvrtc(*found));
+}
+
 std::optional<StoredKernel> KernelStore::read(const Program& program) {
   if (!debug_dir_.empty()) return std::nullopt;
   const auto start = Clock::now();
   for (const Arch target : targets_for(program.arch)) {
     const EntryName name = entry_name(program, target);
     for (Bundle& bundle : bundles_) {
-      if (auto found = bundle.find(name))
+      if (auto found = bundle.find(name); serves(found))
         return with_record(std::move(*found), name, Origin::bundle, bundle.root(), start);
     }
   }
   const EntryName name = entry_name(program, program.arch);
   auto found = disk_.find(name);
-  if (!found) return std::nullopt;
+  if (!serves(found)) return std::nullopt;
   if (may_compile_ && has_newer_nvrtc(*found)) renew_later(program);
   return with_record(std::move(*found), name, Origin::disk, disk_.root(), start);
 }
@@ -69,7 +74,8 @@ StoredKernel KernelStore::compile(const Program& program) {
     return with_record(compile_for_debugging(program, debug_dir_), name, Origin::compiled, "", start);
   const FileLock lock = disk_.lock(name, workers::holding_up);
   // Another process may have compiled it while this one waited.
-  if (auto found = disk_.find(name)) return with_record(std::move(*found), name, Origin::disk, disk_.root(), start);
+  if (auto found = disk_.find(name); serves(found))
+    return with_record(std::move(*found), name, Origin::disk, disk_.root(), start);
   Binary binary = compile_program(program);
   const bool stored = disk_.store(name, binary);
   return with_record(std::move(binary), name, Origin::compiled, stored ? disk_.root() : "", start);

@@ -59,6 +59,7 @@ class KernelStore {
 
  private:
   [[nodiscard]] Stored in_memory(const Program& program) const;
+  [[nodiscard]] bool serves(const std::optional<Binary>& found) const;
   std::optional<StoredKernel> read(const Program& program);
   StoredKernel compile(const Program& program);
   Stored remember(const Program& program, StoredKernel&& kernel);

@@ -19,8 +19,11 @@ Binary compile_program(const Program& program);
 // absolute path. The binary has line information that names those files, so it must not enter a cache or a bundle.
 Binary compile_for_debugging(Program program, const std::filesystem::path& root);
 
-// Whether NVRTC is open, and newer than the compiler of `binary`. Never opens it.
+// Whether NVRTC is open, and newer than the compiler of `binary` but not than the driver. Never opens it.
 bool has_newer_nvrtc(const Binary& binary);
+
+// Whether `binary` is too new for the driver, and there is an NVRTC that is not.
+bool needs_older_nvrtc(const Binary& binary);
 
 // The version and the path. Each throws if its compiler is missing.
 std::string describe_nvrtc();

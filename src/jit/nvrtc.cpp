@@ -19,7 +19,7 @@ constexpr std::string_view kRemedy =
     "install a CUDA toolkit of 12.4 or later and set CUDA_HOME to it, or `pip install nvidia-cuda-nvrtc`";
 
 struct Nvrtc {
-  SharedLibrary library{"NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12"}, kRemedy};
+  SharedLibrary library{"NVRTC", {{"libnvrtc.so.13", 13}, {"libnvrtc.so.12", 12}}, kRemedy};
   SHAPEJIT_IMPORT(nvrtcVersion);
   int major = 0;
   int minor = 0;
@@ -108,6 +108,14 @@ std::vector<std::uint32_t> codes_in(const std::string& mangled) {
   return codes;
 }
 
+// The major and the minor one; none for the emulator's compiler.
+std::optional<std::pair<int, int>> nvrtc_version_of(const Binary& binary) {
+  constexpr std::string_view kPrefix = "NVRTC ";
+  if (!binary.compiler.starts_with(kPrefix)) return std::nullopt;
+  const std::vector<std::string> parts = split(binary.compiler.substr(kPrefix.size()), '.');
+  return std::pair(parse_number<int>(parts.front()).value_or(0), parse_number<int>(parts.back()).value_or(0));
+}
+
 }  // namespace
 
 std::string describe_nvrtc() {
@@ -117,11 +125,19 @@ std::string describe_nvrtc() {
 
 bool has_newer_nvrtc(const Binary& binary) {
   const Nvrtc* api = opened_nvrtc;
-  constexpr std::string_view kPrefix = "NVRTC ";
-  if (api == nullptr || !binary.compiler.starts_with(kPrefix)) return false;
-  const std::vector<std::string> parts = split(binary.compiler.substr(kPrefix.size()), '.');
-  const auto number = [](const std::string& word) { return parse_number(word).value_or(0); };
-  return std::pair<double, double>(api->major, api->minor) > std::pair(number(parts.front()), number(parts.back()));
+  const auto version = nvrtc_version_of(binary);
+  return api != nullptr && version && std::pair(api->major, api->minor) > *version && driver_runs(api->major);
+}
+
+bool needs_older_nvrtc(const Binary& binary) {
+  const auto version = nvrtc_version_of(binary);
+  if (!version || driver_runs(version->first)) return false;
+  try {
+    return driver_runs(nvrtc().major);
+  } catch (const Error& error) {
+    log_debug(error.what());
+    return false;
+  }
 }
 
 Binary compile_with_nvrtc(const Program& program) {

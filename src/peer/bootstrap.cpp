@@ -13,14 +13,14 @@ namespace shapejit::detail {
 namespace {
 
 // Raise this with any change to the rounds below or to what kernels do in the heaps.
-constexpr std::uint64_t kProtocolVersion = 3;
+constexpr std::uint64_t kProtocolVersion = 4;
 
 struct Introduction {
   std::uint64_t protocol, host, process, context, nonce, heap_bytes, shared_bytes;
-  std::array<char, 16> gpu;
+  Uuid gpu;
   Sharing sharing;
   Transport transport;
-  bool emulated;
+  bool emulated, shuns_peers;
 };
 
 struct Offer {
@@ -77,6 +77,37 @@ Links request_of(std::span<const Introduction> all) {
   return {Transport::nccl, asks(Transport::nccl)};
 }
 
+// A mapping can succeed and yet lose what is written through it, as behind an IOMMU or a switch with ACS. So each rank
+// writes a word of its own into each heap, and both ends must find it there. The heaps then hold zeros again.
+void test_links(Context& context, const Collective& collective, std::span<const Memory> heaps) {
+  const auto me = static_cast<std::size_t>(collective.rank());
+  const auto word_of = [](std::size_t from, std::size_t to) { return hash64(text("{} to {}", from, to)); };
+  const auto lost = [](std::size_t from, std::size_t to) {
+    fail(ErrorKind::unavailable, "what rank {} writes to the memory of rank {} is lost, as can be with ACS or an IOMMU",
+         from, to);
+  };
+  std::shared_ptr<CUstream_st> stream;
+  std::vector<std::uint64_t> words(heaps.size());
+  collective.all_do([&] {
+    stream = context.create_stream();
+    for (std::size_t to = 0; to < heaps.size(); ++to) {
+      const std::uint64_t word = word_of(me, to);
+      void* const place = static_cast<std::uint64_t*>(heaps[to].get()) + me;
+      context.copy(place, &word, sizeof(word), stream.get());
+      context.copy(&words[to], place, sizeof(word), stream.get());
+      if (words[to] != word) lost(me, to);
+    }
+  });
+  collective.all_do([&] {
+    const std::size_t bytes = std::span(words).size_bytes();
+    context.copy(words.data(), heaps[me].get(), bytes, stream.get());
+    for (std::size_t from = 0; from < heaps.size(); ++from) {
+      if (std::exchange(words[from], 0) != word_of(from, me)) lost(from, me);
+    }
+    context.copy(heaps[me].get(), words.data(), bytes, stream.get());
+  });
+}
+
 std::vector<Memory> map_heaps(Context& context, const Collective& collective, std::size_t bytes, Sharing sharing,
                               Seconds timeout) {
   ExportedHeap own;
@@ -98,6 +129,7 @@ std::vector<Memory> map_heaps(Context& context, const Collective& collective, st
                                                               : context.import_heap(bytes, sharing, handle));
     }
   });
+  test_links(context, collective, heaps);
   return heaps;
 }
 
@@ -127,6 +159,20 @@ std::optional<Error> map_by_any(Context& context, const Collective& collective, 
     }
   }
   return Error(kind, text("the ranks cannot map each other's memory. {}", join(failures, ". ")));
+}
+
+// Returns why not, if the driver rules out a link between two of the GPUs.
+std::optional<Error> ask_driver(Context& context, const Collective& collective, std::span<const Introduction> all) {
+  const std::vector<std::ptrdiff_t> first_unreachable = collective.round([&] {
+    return std::ranges::find_if(all, [&](const Introduction& each) { return !context.may_reach(each.gpu); }) -
+           all.begin();
+  });
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    if (first_unreachable[rank] == std::ssize(all)) continue;
+    return Error(ErrorKind::unavailable, text("the driver gives the GPU of rank {} no access to that of rank {}", rank,
+                                              first_unreachable[rank]));
+  }
+  return std::nullopt;
 }
 
 int most_on_one_gpu(std::span<const Introduction> all) {
@@ -160,7 +206,8 @@ Links link_ranks(Context& context, const Collective& collective, const GroupOpti
                         .gpu = properties.uuid,
                         .sharing = options.sharing,
                         .transport = options.transport.value_or(Transport::automatic),
-                        .emulated = properties.arch.emulated};
+                        .emulated = properties.arch.emulated,
+                        .shuns_peers = environment("NCCL_P2P_DISABLE") == "1"};
   });
   check_agreement(all);
   const Links request = request_of(all);
@@ -177,8 +224,13 @@ Links link_ranks(Context& context, const Collective& collective, const GroupOpti
     return over_nccl(apart);
   }
 
+  const auto wary = std::ranges::find_if(all, &Introduction::shuns_peers);
+  if (wary != all.end() && request.transport != Transport::ipc && links.ranks_on_gpu == 1)
+    return over_nccl(text("rank {} has NCCL_P2P_DISABLE=1", wary - all.begin()));
+
   find_neighbours(all, all[static_cast<std::size_t>(collective.rank())], links);
-  const std::optional<Error> obstacle = map_by_any(context, collective, options, total_bytes, links);
+  std::optional<Error> obstacle = ask_driver(context, collective, all);
+  if (!obstacle) obstacle = map_by_any(context, collective, options, total_bytes, links);
   if (!obstacle) return links;
   if (request.transport == Transport::ipc)
     fail(obstacle->kind(), "Group: {}, but {}", request.reason, obstacle->what());

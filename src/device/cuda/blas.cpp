@@ -11,7 +11,7 @@ constexpr std::size_t kFrugalWorkspaceBytes = std::size_t{1} << 20;
 
 struct BlasLt {
   SharedLibrary library{"cuBLASLt",
-                        {"libcublasLt.so.13", "libcublasLt.so.12"},
+                        {{"libcublasLt.so.13", 13}, {"libcublasLt.so.12", 12}},
                         "install a CUDA toolkit and set CUDA_HOME to it, or `pip install nvidia-cublas`"};
   SHAPEJIT_IMPORT(cublasLtCreate);
   SHAPEJIT_IMPORT(cublasLtDestroy);

@@ -81,6 +81,15 @@ class CudaContext final : public Context {
     synchronize(stream);
   }
 
+  bool may_reach(const Uuid& gpu) override {
+    int reaches = 1;
+    for (int device = 0; device < api_.devices && gpu != properties().uuid; ++device) {
+      if (properties_of(device).uuid == gpu)
+        check(api_.cuDeviceCanAccessPeer(&reaches, context_.device, device), "ask whether two GPUs are peers");
+    }
+    return reaches != 0;
+  }
+
   ExportedHeap export_heap(std::size_t bytes, Sharing sharing) override {
     const ScopedContextAside entered(context_);
     ExportedHeap heap = cuda::export_heap(context_, bytes, sharing);
@@ -223,7 +232,7 @@ Properties properties_of(int device) {
   CUuuid uuid{};
   std::size_t memory = 0;
   check(api.cuDeviceGetName(name.data(), name.size(), gpu), "read the GPU's name");
-  check(api.cuDeviceGetUuid(&uuid, gpu), "read the GPU's UUID");
+  check(api.cuDeviceGetUuid_v2(&uuid, gpu), "read the GPU's UUID");
   check(api.cuDeviceTotalMem(&memory, gpu), "read the GPU's memory size");
   const Arch arch{.sm = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)};
@@ -235,7 +244,7 @@ Properties properties_of(int device) {
                        static_cast<std::size_t>(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)),
                    .memory_bytes = memory},
           .arch = arch,
-          .uuid = std::bit_cast<decltype(Properties::uuid)>(uuid)};
+          .uuid = std::bit_cast<Uuid>(uuid)};
 }
 
 std::shared_ptr<Context> make_context(const ContextRef& context) {

@@ -33,7 +33,8 @@ struct Driver {
   SHAPEJIT_IMPORT(cuDeviceGet);
   SHAPEJIT_IMPORT(cuDeviceGetCount);
   SHAPEJIT_IMPORT(cuDeviceGetName);
-  SHAPEJIT_IMPORT(cuDeviceGetUuid);
+  SHAPEJIT_IMPORT(cuDeviceGetUuid_v2);  // the first gives all MIG instances of a card one UUID
+  SHAPEJIT_IMPORT(cuDeviceCanAccessPeer);
   SHAPEJIT_IMPORT(cuDeviceGetAttribute);
   SHAPEJIT_IMPORT(cuDeviceTotalMem);
   SHAPEJIT_IMPORT(cuDevicePrimaryCtxRetain);
