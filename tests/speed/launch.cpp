@@ -67,7 +67,7 @@ Function* from_driver(const char* name) {
 // A call's kernels, arguments and launch attribute, taken from a capture of it and handed straight to the driver.
 class BareLaunches {
  public:
-  BareLaunches(Stream stream, const std::function<void()>& call) {
+  BareLaunches(Stream stream, const std::function<void()>& call, bool dependent = true) {
     using detail::cuda::check;
     check(
         from_driver<decltype(cuStreamBeginCapture)>("cuStreamBeginCapture_v2")(stream, CU_STREAM_CAPTURE_MODE_RELAXED),
@@ -83,9 +83,10 @@ class BareLaunches {
       CUDA_KERNEL_NODE_PARAMS of{};
       check(from_driver<decltype(cuGraphKernelNodeGetParams)>("cuGraphKernelNodeGetParams_v2")(node, &of),
             "read a node");
-      launches_.push_back({{of.gridDimX, 1, 1, of.blockDimX, 1, 1, of.sharedMemBytes, stream, &dependent_, 1},
-                           of.func,
-                           of.kernelParams});
+      launches_.push_back(
+          {{of.gridDimX, 1, 1, of.blockDimX, 1, 1, of.sharedMemBytes, stream, &dependent_, dependent ? 1U : 0U},
+           of.func,
+           of.kernelParams});
     }
   }
   BareLaunches(const BareLaunches&) = delete;
@@ -109,6 +110,27 @@ class BareLaunches {
   std::vector<Bare> launches_;
   decltype(&cuLaunchKernelEx) launch_ = detail::cuda::driver().cuLaunchKernelEx;
 };
+
+// The host's median microseconds for each. They take turns, with so few calls that the driver's queue never fills.
+template <class... Work>
+std::array<double, sizeof...(Work)> warm_times(Engine& engine, Stream stream, const Work&... work) {
+  constexpr int kCalls = 200;
+  const auto per_call = [&](const auto& call) {
+    const double all = microseconds_of([&] {
+      for (int i = 0; i < kCalls; ++i) call();
+    });
+    engine.check(stream);
+    return all / kCalls;
+  };
+  std::array<std::vector<double>, sizeof...(Work)> times;
+  for (int round = 0; round < 301; ++round) {
+    auto each = times.begin();
+    (each++->push_back(per_call(work)), ...);
+  }
+  std::array<double, sizeof...(Work)> medians{};
+  std::ranges::transform(times, medians.begin(), median);
+  return medians;
+}
 
 // Workspace is a buffer that lies ready, as the bare launches have theirs.
 TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
@@ -144,58 +166,49 @@ TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
     timed.check(stream);
     EXPECT_TRUE(op->verify(shape, inputs, operands.download(stream), 0, 1).ok()) << op->name;
     const BareLaunches launches(stream, call);
-
-    // Few enough calls that the driver's queue never fills; the two take turns.
-    constexpr int kCalls = 200;
-    const auto per_call = [&](const auto& work) {
-      timed.check(stream);
-      return microseconds_of([&] {
-               for (int i = 0; i < kCalls; ++i) work();
-             }) /
-             kCalls;
-    };
-    std::vector<double> bare, ours;
-    for (int round = 0; round < 301; ++round) {
-      bare.push_back(per_call(launches));
-      ours.push_back(per_call(call));
-    }
-    timed.check(stream);
-    report(detail::text("bare launches of {}", op->name), median(bare), "us");
-    report(detail::text("warm call of {}", op->name), median(ours), "us");
-    EXPECT_LE(median(ours), 1.1 * median(bare)) << op->name;
+    const auto [bare, ours] = warm_times(timed, stream, launches, call);
+    report(detail::text("bare launches of {}", op->name), bare, "us");
+    report(detail::text("warm call of {}", op->name), ours, "us");
+    EXPECT_LE(ours, 1.1 * bare) << op->name;
   }
 }
 
-TEST_F(Speed, AWarmCallOfAUsersOperatorCostsAtMostATenthMoreThanABuiltInOnes) {
+// The driver's own cost differs between a dependent launch, which the built-in operators make, and a plain one.
+TEST_F(Speed, AWarmCallOfAUsersOperatorCostsAtMostATenthMoreThanALaunchOfItsKind) {
   const detail::cuda::ScopedContext entered(detail::cuda::context_on(0));
   const OwnedStream stream(engine);
-  const AnyOperator scale({.name = "speed.scale",
-                           .signature = "x: T[..., n, H], w: T[H], by: float -> y: T[..., n, H]",
-                           .kernel = {.source = R"(__global__ void scale(const T* x, const T* w, float by, T* y) {
-                             y[blockIdx.x * H + threadIdx.x] = x[blockIdx.x * H + threadIdx.x] * w[threadIdx.x] * by;
-                           })",
-                                      .entry = "scale"},
-                           .grid = "n",
-                           .block = "H"});
+  const auto scale = [](bool dependent) {
+    return AnyOperator({.name = "speed.scale",
+                        .signature = "x: T[..., n, H], w: T[H], by: float -> y: T[..., n, H]",
+                        .kernel = {.source = R"(
+                          #include "shapejit/common/order.cuh"
+                          __global__ void scale(const T* x, const T* w, float by, T* y) {
+                            shapejit::wait_for_predecessor();
+                            y[blockIdx.x * H + threadIdx.x] = x[blockIdx.x * H + threadIdx.x] * w[threadIdx.x] * by;
+                          })",
+                                   .entry = "scale"},
+                        .grid = "n",
+                        .block = "H",
+                        .dependent = dependent});
+  };
+  const AnyOperator dependent = scale(true), plain = scale(false);
   const Buffer inputs(engine, sizeof(float) * 56 * 128), output(engine, inputs.bytes());
   const Tensor x = inputs.tensor(DType::f32, {4, 12, 32}), w = inputs.tensor(DType::f32, {32}),
                y = output.tensor(DType::f32, {4, 12, 32});
   const GatherLinear linear{
       .x = x, .weight = inputs.tensor(DType::f32, {56, 128}), .out = output.tensor(DType::f32, {12, 56})};
-  std::array<std::vector<double>, 2> times;
-  for (std::size_t round = 0; round < 602; ++round) {
-    constexpr int kCalls = 200;
-    times.at(round % 2).push_back(microseconds_of([&] {
-                                    for (int i = 0; i < kCalls; ++i)
-                                      round % 2 == 0 ? gather_linear(engine, linear, stream)
-                                                     : scale(engine, {x, w, 2.0, y}, stream);
-                                  }) /
-                                  kCalls);
-    engine.check(stream);
-  }
-  report("a built-in operator, warm", median(times[0]), "us");
-  report("a user's operator, warm", median(times[1]), "us");
-  EXPECT_LE(median(times[1]), 1.1 * median(times[0]));
+  const auto call_plainly = [&] { plain(engine, {x, w, 2.0, y}, stream); };
+  call_plainly();
+  const BareLaunches launch(stream, call_plainly, false);
+  const auto [built_in, users, bare, users_plain] = warm_times(
+      engine, stream, [&] { gather_linear(engine, linear, stream); },
+      [&] { dependent(engine, {x, w, 2.0, y}, stream); }, launch, call_plainly);
+  report("a built-in operator, warm", built_in, "us");
+  report("a user's operator, warm", users, "us");
+  report("a plain launch, bare", bare, "us");
+  report("a user's operator with a plain launch, warm", users_plain, "us");
+  EXPECT_LE(users, 1.1 * built_in);
+  EXPECT_LE(users_plain, 1.1 * bare);
 }
 
 // The least that a barrier must do: count, raise a flag at each peer, and wait for theirs.
