@@ -78,11 +78,11 @@ __global__ void __launch_bounds__(32 * kWarps) direct(const __grid_constant__ Mi
   const Columns columns(stage, job.row, job.begin);
   const float skip = value_at<kSkipType>(mixer.skip, channel);
   const int count = channel == first_channel + threadIdx.x % 32 ? job.end - job.begin : 0;
-  T* out = job.row.out_at(job.begin, channel);
+  Result* out = job.row.out_at(job.begin, channel);
   features.gate.start_at(job.row, job.begin);
 #pragma unroll
   for (int i = 0; i < kSteps; ++i) {
-    const T result(columns.next_gate(features, i) * fmaf(skip, u[i], sums.of_sample[i]));
+    const Result result(columns.next_gate(features, i) * fmaf(skip, u[i], sums.of_sample[i]));
     if (i < count) out[i * out_stride(mixer)] = result;
   }
 }

@@ -1,24 +1,15 @@
 // Sends one piece of what a chunk leaves for later ones, to the ranks that need it. What arrives goes into the state
 // before each of this rank's chunks, and into that after the whole sequence. The first chunks' turn starts those from
-// the caller's state. Bound by latency.
-//
-// A message is f32, as [batch][age or mode][column].
+// the caller's state. Messages are f32. Bound by latency.
 //
 // Constants: those of row.cuh, kRanks and kCarried.
 #include "shapejit/common/exchange.cuh"
+#include "shapejit/hyena_mixer/cell.cuh"
 #include "shapejit/hyena_mixer/row.cuh"
 
 using namespace shapejit;
 
 constexpr Carried kWhat = static_cast<Carried>(kCarried);
-
-struct Cell {
-  __device__ __forceinline__ Cell(u64 index, u32 columns, int depth)
-      : batch_row(index / columns / depth), column(index % columns), age(index / columns % depth) {}
-
-  u32 batch_row, column;
-  int age;
-};
 
 __device__ __forceinline__ const Strided& part_of(const State& state) {
   return kWhat == Carried::rows ? state.recent : state.inner;

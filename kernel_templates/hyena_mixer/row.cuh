@@ -1,13 +1,16 @@
 // One chunk of one batch row, and the featurizer that slides along it. Times count from the chunk's start.
 //
-// Constants: T; kWidth, at least the featurizer's; kMasked, false if there is no mask; and the types kFeaturizerType,
-// kBiasType, kFilterType, kSkipType, kRecentType and kInnerType.
+// Constants: T; kWidth, at least the featurizer's; kMasked, false if there is no mask; kUngated, if the result is the
+// filter's sums in f32, for the backward pass; and the types kFeaturizerType, kBiasType, kFilterType, kSkipType,
+// kRecentType and kInnerType.
 #pragma once
 
 #include "shapejit/common/order.cuh"
 #include "shapejit/hyena_mixer/strided.cuh"
 
 namespace shapejit {
+
+using Result = Choose<kUngated, float, T>::type;
 
 // A channel's three columns of z.
 inline constexpr int kGate = 0, kKey = 1, kValue = 2;
@@ -25,8 +28,8 @@ struct Row {
     return reinterpret_cast<u64>(mixer.z.data) + offset_in(mixer.z, batch_row, origin + time, column) * sizeof(T);
   }
 
-  __device__ __forceinline__ T* out_at(int time, u32 channel) const {
-    return static_cast<T*>(mixer.out.data) + offset_in(mixer.out, batch_row, origin + time, channel);
+  __device__ __forceinline__ Result* out_at(int time, u32 channel) const {
+    return static_cast<Result*>(mixer.out.data) + offset_in(mixer.out, batch_row, origin + time, channel);
   }
 
   // False for padding. Times outside the chunk are none.

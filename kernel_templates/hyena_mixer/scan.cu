@@ -72,14 +72,14 @@ __device__ __forceinline__ void start_feature(Feature& feature, int which, const
   if (is_given<kRecentType>(row.mixer.before.recent) && time == 0) feature.start_at(row, 0);
 }
 
-__device__ __forceinline__ void store(T* out, i64 stride, const float (&results)[kSteps], int count) {
+__device__ __forceinline__ void store(Result* out, i64 stride, const float (&results)[kSteps], int count) {
   if (count >= kSteps) {
 #pragma unroll
-    for (int i = 0; i < kSteps; ++i) out[i * stride] = T(results[i]);
+    for (int i = 0; i < kSteps; ++i) out[i * stride] = Result(results[i]);
   } else {
 #pragma unroll
     for (int i = 0; i < kSteps; ++i) {
-      if (i < count) out[i * stride] = T(results[i]);
+      if (i < count) out[i * stride] = Result(results[i]);
     }
   }
 }

@@ -113,7 +113,7 @@ struct LaneColumns {
   }
 
   __device__ __forceinline__ float next_gate(Features& features, int row) const {
-    return unless_padding(kept, row, features.gate.next(z(row, kGate)));
+    return kUngated ? 1 : unless_padding(kept, row, features.gate.next(z(row, kGate)));
   }
 
   const T* own;

@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(kStepThreads) step(const __grid_constant__ Mix
   for (int distance = 1; distance < kLanes; distance *= 2) sum += __shfl_xor_sync(~0U, sum, distance);
   __syncwarp();
   if (lane != 0 || channel != wanted) return;
-  *row.out_at(0, channel) = T((row.keeps(0) ? gate : 0) * fmaf(newest, u, sum));
+  *row.out_at(0, channel) = Result((kUngated ? 1 : row.keeps(0) ? gate : 0) * fmaf(newest, u, sum));
   if (!kModal && depth > 0) keep(depth - 1, u);
   features.leave_state(row);
 }

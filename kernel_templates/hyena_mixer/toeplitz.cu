@@ -1,76 +1,29 @@
 // A filter that neighbouring channels share, on the tensor cores. A warp takes up to 16 channels of one filter and
-// walks a segment, 16 samples at a time. Their product with a Toeplitz block of the taps goes to the sums of these
-// samples, and with further blocks to those of later ones, which wait in registers. Bound by memory.
+// walks a segment, 16 samples at a time. Bound by memory.
 //
-// The product's rows and columns are permuted so that a lane has four samples of two neighbouring channels, as its
-// operands and as its results. Values of u are the sum of two bf16, and so are taps of another type: one would not do
-// where the filter cancels a large mean, and f16 lacks the range.
-//
-// Constants: those of stage.cuh; kShifts, the number of blocks; kStages; and kPaired, if every warp has 16 channels and
-// pairs of them are aligned in the result.
-#include "shapejit/common/mma.cuh"
-#include "shapejit/common/pack.cuh"
+// Constants: those of stage.cuh and products.cuh; kStages; and kPaired, if every warp has 16 channels and pairs of them
+// are aligned in the result.
+#include "shapejit/hyena_mixer/products.cuh"
 #include "shapejit/hyena_mixer/stage.cuh"
 
 using namespace shapejit;
 
-constexpr int kBlock = 16;
-constexpr bool kExactTaps = kFilterType == static_cast<int>(abi::Element::bf16);
-
 // The skew spreads the four lanes of a channel over the banks.
 using Strip = Stage<kProductHalo + kProductSteps, product_columns(kPaired), kProductSkew, kProductHalo - (kWidth - 1)>;
 
-struct Halves {
-  u32 high, low;
-};
-
-__device__ __forceinline__ Halves halves_of(float first, float second) {
-  const Pack<bf16, 2> high{{round_pair<bf16>(first, second)}};
-  return {high.word[0], round_pair<bf16>(first - high[0], second - high[1])};
-}
-
-class Filter {
+class Filter : public Products {
  public:
   __device__ __forceinline__ Filter(const Mixer& mixer, u32 filter) {
-    // Column n of half m is sample 4 (n / 2) + n % 2 + 2 m, and this lane's operands are samples 4 (lane % 4) on.
-    const int lane = threadIdx.x % 32, diagonal = lane / 8 * 4 + lane / 4 % 2 - lane % 4 * 4;
 #pragma unroll
-    for (int i = 0; i < 3 * kShifts; ++i) {
-      const int lag = i / 3 * kBlock + diagonal + 2 * (i % 3 - 1);
-      taps_[i / 3][i % 3] = halves_of(tap_at(mixer, filter, lag), tap_at(mixer, filter, lag - 1));
-    }
+    for (int i = 0; i < 3 * kShifts; ++i) taps_[i / 3][i % 3] = taps_at(mixer, filter, lag_of(i / 3, i % 3));
   }
 
-  // Takes the next block of u, [channel][sample].
   __device__ __forceinline__ void push(const float (&u)[2][4]) {
-    u32 high[4], low[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const Halves both = halves_of(u[i % 2][i / 2 * 2], u[i % 2][i / 2 * 2 + 1]);
-      high[i] = both.high;
-      low[i] = both.low;
-    }
-#pragma unroll
-    for (int i = 0; i < 2 * kShifts; ++i) {
-      const int shift = i / 2, half = i % 2;
-      float (&sum)[4] = sums_[shift][half];
-#pragma unroll
-      for (int j = 0; j < 4; ++j) sum[j] = shift + 1 < kShifts ? sums_[shift + 1][half][j] : 0;
-      const Halves first = taps_[shift][half + 1], second = taps_[shift][half];
-      mma_16x8x16<bf16>(sum, low, {first.high, second.high});
-      if constexpr (!kExactTaps) mma_16x8x16<bf16>(sum, high, {first.low, second.low});
-      mma_16x8x16<bf16>(sum, high, {first.high, second.high});
-    }
-  }
-
-  // Of the latest block.
-  __device__ __forceinline__ float result(int channel, int sample) const {
-    return sums_[0][sample / 2][2 * channel + sample % 2];
+    Products::push(u, [this](int shift, int which) { return taps_[shift][which]; });
   }
 
  private:
   Halves taps_[kShifts][3];
-  float sums_[kShifts][2][4] = {};
 };
 
 // A lane's two channels.
@@ -111,22 +64,24 @@ class Pair {
       for (int i = 0; i < 4; ++i) {
         const float product = of.key.next(z(i, 3 * c + kKey)) * of.value.next(z(i, 3 * c + kValue));
         u[c][i] = unless_padding(kept, kProductHalo + i, product);
-        gates_[c][i] = unless_padding(kept, kProductHalo + i, of.gate.next(z(i, 3 * c + kGate)));
+        gates_[c][i] = kUngated ? 1 : unless_padding(kept, kProductHalo + i, of.gate.next(z(i, 3 * c + kGate)));
       }
     }
   }
 
   __device__ __forceinline__ void store(const Filter& filter, int time, int end) const {
-    T* out = row_.out_at(time + sample(), channels_[0]);
+    Result* out = row_.out_at(time + sample(), channels_[0]);
     const auto result = [&](int c, int i) { return gates_[c][i] * fmaf(skip_[c], u[c][i], filter.result(c, i)); };
 #pragma unroll
     for (int i = 0; i < 4; ++i, out += out_stride(row_.mixer)) {
       if (time + sample() + i >= end) continue;
-      if constexpr (kPaired) {
+      if constexpr (kPaired && kUngated) {
+        *reinterpret_cast<float2*>(out) = {result(0, i), result(1, i)};
+      } else if constexpr (kPaired) {
         *reinterpret_cast<u32*>(out) = round_pair<T>(result(0, i), result(1, i));
       } else {
-        if (owned_ > 0) out[0] = T(result(0, i));
-        if (owned_ > 1) out[row_.mixer.out.stride[2]] = T(result(1, i));
+        if (owned_ > 0) out[0] = Result(result(0, i));
+        if (owned_ > 1) out[row_.mixer.out.stride[2]] = Result(result(1, i));
       }
     }
   }

@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(32 * kWarps) window(const __grid_constant__ Mi
     fetch(turn + kStages - 1);
     await_stages<kStages - 1>();
     const Columns columns(stage(turn), job.row, time);
-    T* out = job.row.out_at(time, channel);
+    Result* out = job.row.out_at(time, channel);
     const int count = is_own ? job.end - time : 0;
 #pragma unroll
     for (int i = 0; i < kWindowSteps; ++i) {
@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(32 * kWarps) window(const __grid_constant__ Mi
       float sum = 0;
 #pragma unroll
       for (int lag = kReach; lag >= 0; --lag) sum = fmaf(taps[lag], u[kReach + i - lag], sum);
-      const T result(columns.next_gate(features, i) * sum);
+      const Result result(columns.next_gate(features, i) * sum);
       if (i < count) out[i * out_stride(mixer)] = result;
     }
 #pragma unroll

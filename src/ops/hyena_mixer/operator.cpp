@@ -1,39 +1,40 @@
+#include "ops/hyena_mixer/operator.hpp"
+
 #include "core/error.hpp"
 #include "op/declare.hpp"
-#include "ops/hyena_mixer/plans.hpp"
-#include "ops/hyena_mixer/reference.hpp"
 
 namespace shapejit {
 namespace detail::mixer {
-namespace {
 
-void check(const HyenaMixer& call, const RankInfo& /*ranks*/) {
+void check_arguments(std::string_view op, const HyenaMixer& call) {
   // These keep the kernels' times and columns within 32 bits.
   constexpr std::int64_t kMostSamples = 1 << 29, kMostChannels = 1 << 26;
   const Dims &z = call.z.sizes(), &filter = call.filter.sizes();
   const std::int64_t channels = z[2] / 3, width = call.featurizer.sizes()[1];
   const char* name = call.residues ? "filter's log_poles" : "filter";
   if (z[2] % 3 != 0)
-    reject("hyena_mixer: z is {}, but must be [B, L, 3*D]: a gate, a key and a value for each channel", to_string(z));
+    reject("{}: z is {}, but must be [B, L, 3*D]: a gate, a key and a value for each channel", op, to_string(z));
   if (std::max(z[1], filter[1]) > kMostSamples || std::max({z[0], channels, z[0] * channels}) > kMostChannels)
-    reject("hyena_mixer: z is {} and {} is {}; the limits are 2^26 for B * D, and 2^29 for L and K", to_string(z), name,
+    reject("{}: z is {} and {} is {}; the limits are 2^26 for B * D, and 2^29 for L and K", op, to_string(z), name,
            to_string(filter));
   if (width < 1 || width > kMostWidth)
-    reject("hyena_mixer: featurizer is {}, but must be [3*D, F] with 1 to {} taps", to_string(call.featurizer.sizes()),
+    reject("{}: featurizer is {}, but must be [3*D, F] with 1 to {} taps", op, to_string(call.featurizer.sizes()),
            kMostWidth);
   if (filter[0] == 0 ? channels != 0 : channels % filter[0] != 0)
-    reject("hyena_mixer: {} is {}, but its number of rows must divide the {} channels of z {}", name, to_string(filter),
+    reject("{}: {} is {}, but its number of rows must divide the {} channels of z {}", op, name, to_string(filter),
            channels, to_string(z));
   if (filter[1] < 1 || (call.residues && filter[1] > kMostModes))
-    reject("hyena_mixer: {} is {}, but each row must have {}", name, to_string(filter),
+    reject("{}: {} is {}, but each row must have {}", op, name, to_string(filter),
            call.residues ? "1 to 32 modes" : "a tap");
   if (!call.residues) return;
   if (call.filter.dtype() != DType::f32)
-    reject("hyena_mixer: {} is {}, but must be f32", name, to_string(call.filter.dtype()));
+    reject("{}: {} is {}, but must be f32", op, name, to_string(call.filter.dtype()));
   if (call.inner && call.inner->dtype() != DType::f32)
-    reject("hyena_mixer: inner is {}, but the state of a modal filter must be f32", to_string(call.inner->dtype()));
-  if (call.flip_taps) reject("hyena_mixer: flip_taps is set, but a modal filter has no taps to flip; leave it out");
+    reject("{}: inner is {}, but the state of a modal filter must be f32", op, to_string(call.inner->dtype()));
+  if (call.flip_taps) reject("{}: flip_taps is set, but a modal filter has no taps to flip; leave it out", op);
 }
+
+namespace {
 
 void derive_keys(Keys& keys) {
   for (const char* key : {"filter_dtype", "inner_dtype"}) {
@@ -68,7 +69,7 @@ const Declaration& kDeclaration =
         .out(&HyenaMixer::out, "out: dtype[B, L/ranks, D]")
         .group(&HyenaMixer::group, "B D L K F dtype zigzag residues recent")
         .sequence("L", "zigzag")
-        .check(check)
+        .check([](const HyenaMixer& call, const RankInfo& /*ranks*/) { check_arguments("hyena_mixer", call); })
         .planner(prepare, plans, generic_variants)
         .reference(compare_with_reference)
         .derive_keys(derive_keys)

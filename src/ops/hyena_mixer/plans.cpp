@@ -1,42 +1,51 @@
-#include "ops/hyena_mixer/plans.hpp"
-
 #include "core/numbers.hpp"
+#include "ops/hyena_mixer/operator.hpp"
 
 namespace shapejit::detail::mixer {
 namespace {
 
 using Constants = std::vector<Constant>;
 
-constexpr int kMostWindowTaps = 32;
 constexpr std::int64_t kMostKeepBlocks = 1024;
 
 class Builder {
  public:
-  Builder(const Problem& problem, const std::string& name, Arch arch)
-      : problem_(problem), arch_(arch), plan_{.name = name, .generic = name == "generic"} {}
+  Builder(const Problem& problem, const std::string& name, Arch arch, Goal goal)
+      : problem_(problem), arch_(arch), goal_(goal), plan_{.name = name, .generic = name == "generic"} {}
 
-  Plan one_token() && {
+  Plan build() && {
+    if (!problem_.one_token) {
+      sequence();
+    } else if (goal_ >= Goal::sums) {
+      one_token();
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  void one_token() {
     const int lanes = plan_.generic ? kGenericStepLanes : step_lanes(problem_);
     const auto each = static_cast<int>(
         plan_.generic ? 4 : std::clamp<std::int64_t>(ceil_div(problem_.taps - (problem_.modal ? 0 : 1), lanes), 1, 8));
     const bool dense = !plan_.generic && problem_.dense_channels > 0;
     const FieldOf<Grid> grid = plan_.generic ? &LaunchArgs::generic_step : &LaunchArgs::step;
-    add({.spec = spec("step", {{"kModal", problem_.modal},
-                               {"kLanes", lanes},
-                               {"kEach", each},
-                               {"kDense", dense},
-                               {"kChannels", dense ? problem_.dense_channels : 0},
-                               {"kGroupDim", dense ? problem_.dense_group_dim : 0},
-                               {"kTaps", dense ? int{problem_.taps} : 0},
-                               {"kTapStride", dense && problem_.flipped ? -1 : 1}}),
+    add({.spec = spec("step",
+                      {{"kModal", problem_.modal},
+                       {"kLanes", lanes},
+                       {"kEach", each},
+                       {"kDense", dense},
+                       {"kChannels", dense ? problem_.dense_channels : 0},
+                       {"kGroupDim", dense ? problem_.dense_group_dim : 0},
+                       {"kTaps", dense ? int{problem_.taps} : 0},
+                       {"kTapStride", dense && problem_.flipped ? -1 : 1}},
+                      goal_ == Goal::sums),
          .blocks = in_field(grid / &Grid::blocks),
          .threads = kStepThreads,
          .arguments = {&LaunchArgs::mixer}});
-    return std::move(plan_);
   }
 
   // Across ranks, a chunk's values of u need the rows of z before it, and its results those values or the modes.
-  Plan sequence() && {
+  void sequence() {
     const bool grouped = problem_.ranks > 1, through_workspace = problem_.stateful && (grouped || problem_.segmented);
     if (through_workspace) add_state_scratch(&Mixer::after, &StateSizes::after_bytes);
     if (grouped) {
@@ -44,6 +53,7 @@ class Builder {
       plan_.scratch.push_back({field(&LaunchArgs::mixer) / &Mixer::poison, {.factor = sizeof(float)}});
       pass_on(Carried::rows, &LaunchArgs::recent);
     }
+    if (goal_ == Goal::rows) return;
     if (chained()) {
       clear_chains();
     } else if (problem_.segmented) {
@@ -51,16 +61,15 @@ class Builder {
       scan(true);
     }
     if (grouped) pass_on(problem_.modal ? Carried::modes : Carried::values, &LaunchArgs::inner);
+    if (goal_ == Goal::inner) return;
     problem_.modal ? scan(false) : apply_taps();
     if (through_workspace) {
       keep();
     } else if (problem_.stateful && !problem_.modal) {
       advance();
     }
-    return std::move(plan_);
   }
 
- private:
   [[nodiscard]] bool chained() const { return plan_.name == "chained"; }
   [[nodiscard]] int width() const { return plan_.generic ? kMostWidth : problem_.width; }
   [[nodiscard]] int lane_stage_bytes(int rows, int channels = kLaneChannels) const {
@@ -72,30 +81,20 @@ class Builder {
     plan_.steps.emplace_back(std::move(step));
   }
 
-  // With the constants of row.cuh.
-  [[nodiscard]] KernelSpec spec(const std::string& file, Constants constants) const {
-    const auto type = [this](int exact) { return plan_.generic ? kAnyType : exact; };
-    constants.insert(constants.end(), {{"T", problem_.dtype},
-                                       {"kWidth", width()},
-                                       {"kMasked", problem_.masked || plan_.generic},
-                                       {"kFeaturizerType", type(problem_.featurizer)},
-                                       {"kBiasType", type(problem_.bias)},
-                                       {"kFilterType", type(problem_.filter)},
-                                       {"kSkipType", type(problem_.skip)},
-                                       {"kRecentType", type(problem_.recent)},
-                                       {"kInnerType", type(problem_.inner)}});
+  [[nodiscard]] KernelSpec spec(const std::string& file, Constants constants, bool ungated = false) const {
+    std::ranges::move(row_constants(problem_, plan_.generic, ungated), std::back_inserter(constants));
     return built_in_spec("hyena_mixer/" + file, std::move(constants));
   }
 
   // With those of stage.cuh too.
-  [[nodiscard]] KernelSpec staged_spec(const std::string& file, Constants constants) const {
+  [[nodiscard]] KernelSpec staged_spec(const std::string& file, Constants constants, bool ungated) const {
     constants.push_back({"kAligned", problem_.aligned && !plan_.generic});
     constants.push_back({"kOutStride", plan_.generic ? abi::kDynamic : abi::i64{problem_.out_stride}});
-    return spec(file, std::move(constants));
+    return spec(file, std::move(constants), ungated);
   }
 
   void by_warps(const std::string& file, Constants constants, FieldOf<Grid> grid, int bytes_of_each) {
-    add({.spec = staged_spec(file, std::move(constants)),
+    add({.spec = staged_spec(file, std::move(constants), goal_ == Goal::sums),
          .blocks = in_field(grid / &Grid::blocks),
          .threads = 32 * kWarps,
          .shared_bytes = static_cast<std::size_t>(kWarps * bytes_of_each),
@@ -132,13 +131,15 @@ class Builder {
     const bool ends = sums || (problem_.ranks == 1 && (problem_.stateful || plan_.generic));
     const auto grid = field(plan_.generic ? &LaunchArgs::generic_scan : &LaunchArgs::scan);
     const auto summing = field(plan_.generic ? &LaunchArgs::generic_summing_blocks : &LaunchArgs::summing_blocks);
-    add({.spec = staged_spec("scan", {{"kModes", modes},
-                                      {"kChannels", channels},
-                                      {"kScanWarps", warps},
-                                      {"kSteps", steps},
-                                      {"kChained", chained()},
-                                      {"kSums", sums},
-                                      {"kEnds", ends}}),
+    add({.spec = staged_spec("scan",
+                             {{"kModes", modes},
+                              {"kChannels", channels},
+                              {"kScanWarps", warps},
+                              {"kSteps", steps},
+                              {"kChained", chained()},
+                              {"kSums", sums},
+                              {"kEnds", ends}},
+                             goal_ == Goal::sums && !sums),
          .blocks = in_field(sums ? summing : grid / &Grid::blocks),
          .threads = static_cast<unsigned>(32 * warps),
          .shared_bytes = static_cast<std::size_t>(warps * each + of_filter),
@@ -199,22 +200,45 @@ class Builder {
 
   const Problem& problem_;
   Arch arch_;
+  Goal goal_;
   Plan plan_;
 };
 
+std::vector<const char*> names_of_plans(const Problem& problem) {
+  if (problem.one_token) return {"step", "generic"};
+  std::vector<const char*> names;
+  if (!problem.modal && problem.taps <= kMostWindowTaps) names.push_back("window");
+  if (problem.shared && problem.taps <= kMostProductTaps) names.push_back("toeplitz");
+  if (problem.few_segments) names.push_back("chained");
+  names.insert(names.end(), {problem.modal ? "scan" : "direct", "generic"});
+  return names;
+}
+
 }  // namespace
 
+std::vector<Constant> row_constants(const Problem& problem, bool generic, bool ungated) {
+  const auto type = [=](int exact) { return generic ? kAnyType : exact; };
+  return {{"T", problem.dtype},
+          {"kWidth", generic ? kMostWidth : int{problem.width}},
+          {"kMasked", problem.masked || generic},
+          {"kUngated", ungated},
+          {"kFeaturizerType", type(problem.featurizer)},
+          {"kBiasType", type(problem.bias)},
+          {"kFilterType", type(problem.filter)},
+          {"kSkipType", type(problem.skip)},
+          {"kRecentType", type(problem.recent)},
+          {"kInnerType", type(problem.inner)}};
+}
+
 std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  if (problem.one_token)
-    return {Builder(problem, "step", arch).one_token(), Builder(problem, "generic", arch).one_token()};
   std::vector<Plan> candidates;
-  const auto offer = [&](const char* name) { candidates.push_back(Builder(problem, name, arch).sequence()); };
-  if (!problem.modal && problem.taps <= kMostWindowTaps) offer("window");
-  if (problem.shared && problem.taps <= kMostProductTaps) offer("toeplitz");
-  if (problem.few_segments) offer("chained");
-  offer(problem.modal ? "scan" : "direct");
-  offer("generic");
+  for (const char* name : names_of_plans(problem))
+    candidates.push_back(Builder(problem, name, arch, Goal::result).build());
   return candidates;
+}
+
+Plan plan_up_to(Goal goal, const Problem& problem, Arch arch, bool generic) {
+  return Builder(problem, generic ? "generic" : names_of_plans(problem).front(), arch, goal).build();
 }
 
 // Taps and modes, each for a sequence and, on one rank, for a token.

@@ -1,17 +1,13 @@
-#include "ops/hyena_mixer/problem.hpp"
-
 #include <algorithm>
 
 #include "core/numbers.hpp"
+#include "ops/hyena_mixer/operator.hpp"
 #include "plan/layout.hpp"
 
 namespace shapejit::detail::mixer {
 namespace {
 
 using abi::u32;
-
-// What keeps a large GPU busy.
-constexpr std::int64_t kMultiprocessors = 132;
 
 // A summary takes 4 bytes for each mode, so with this many samples for each it is under 1% of z.
 constexpr std::int64_t kLeastSegmentPerMode = 96;
@@ -22,14 +18,6 @@ constexpr std::int64_t kMostChainedBlocks = 5;
 
 constexpr std::int64_t kLeastSharingChannels = 4;
 
-Strided strided_of(const std::optional<Tensor>& tensor) {
-  if (!tensor || tensor->elements() == 0) return {};
-  Strided array{.data = tensor->data(), .stride = {}, .element = {}};
-  std::ranges::copy(tensor->strides(), array.stride);
-  if (element_type(tensor->dtype()).is_floating()) array.element = element_of(tensor->dtype());
-  return array;
-}
-
 std::int8_t type_of(const std::optional<Tensor>& tensor) {
   return static_cast<std::int8_t>(tensor ? static_cast<int>(element_of(tensor->dtype())) : kAbsent);
 }
@@ -37,17 +25,12 @@ std::int8_t type_of(const std::optional<Tensor>& tensor) {
 Mixer mixer_of(const HyenaMixer& call, u32 chunks) {
   const std::int64_t channels = call.out.sizes()[2], taps = call.filter.sizes()[1];
   const ElementType& mask = element_type(call.mask ? call.mask->dtype() : DType::u8);
-  Strided filter = strided_of(call.filter);
-  if (call.flip_taps && filter.data != nullptr) {
-    filter.data = static_cast<char*>(filter.data) + (taps - 1) * filter.stride[1] * size_of(call.filter.dtype());
-    filter.stride[1] = -filter.stride[1];
-  }
   const State state{.recent = strided_of(call.recent), .inner = strided_of(call.inner)};
   return {.z = strided_of(call.z),
           .out = strided_of(call.out),
           .featurizer = strided_of(call.featurizer),
           .bias = strided_of(call.featurizer_bias),
-          .filter = filter,
+          .filter = taps_of(call.filter, call.flip_taps),
           .residues = strided_of(call.residues),
           .skip = strided_of(call.skip),
           .mask = strided_of(call.mask),
@@ -68,12 +51,6 @@ Mixer mixer_of(const HyenaMixer& call, u32 chunks) {
           .poison = nullptr};
 }
 
-// Whether all of an array's rows are contiguous, and whole aligned runs of so many bytes.
-bool has_runs(const Strided& array, std::int64_t columns, DType dtype, std::int64_t bytes) {
-  const std::int64_t offsets = (array.stride[0] | array.stride[1] | columns) * size_of(dtype);
-  return array.stride[2] == 1 && (reinterpret_cast<std::intptr_t>(array.data) | offsets) % bytes == 0;
-}
-
 // All but its first axis.
 bool has_dense_rows(const std::optional<Tensor>& tensor) {
   if (!tensor) return true;
@@ -88,8 +65,6 @@ bool is_dense(const HyenaMixer& call) {
          std::ranges::all_of(Tensors{call.featurizer, call.filter, call.residues, call.skip, call.featurizer_bias},
                              [](const auto& tensor) { return !tensor || tensor->is_contiguous(); });
 }
-
-std::int64_t rows_of(const Mixer& mixer) { return std::int64_t{mixer.batch} * mixer.chunks; }
 
 Grid grid_of(const Mixer& mixer, std::int64_t across, std::int64_t length) {
   const std::int64_t segments = ceil_div(mixer.length, length);
@@ -155,6 +130,27 @@ void move_state_to_workspace(const Problem& problem, LaunchArgs& args) {
 }
 
 }  // namespace
+
+Strided strided_of(const std::optional<Tensor>& tensor) {
+  if (!tensor || tensor->elements() == 0) return {};
+  Strided array{.data = tensor->data(), .stride = {}, .element = {}};
+  std::ranges::copy(tensor->strides(), array.stride);
+  if (element_type(tensor->dtype()).is_floating()) array.element = element_of(tensor->dtype());
+  return array;
+}
+
+Strided taps_of(const std::optional<Tensor>& filter, bool flipped) {
+  Strided taps = strided_of(filter);
+  if (!flipped || taps.data == nullptr) return taps;
+  taps.data = static_cast<char*>(taps.data) + (filter->sizes()[1] - 1) * taps.stride[1] * size_of(filter->dtype());
+  taps.stride[1] = -taps.stride[1];
+  return taps;
+}
+
+bool has_runs(const Strided& array, std::int64_t columns, DType dtype, std::int64_t bytes) {
+  const std::int64_t offsets = (array.stride[0] | array.stride[1] | columns) * size_of(dtype);
+  return array.stride[2] == 1 && (reinterpret_cast<std::intptr_t>(array.data) | offsets) % bytes == 0;
+}
 
 int step_lanes(const Problem& problem) { return problem.taps <= 9 ? 2 : problem.taps <= 32 ? 4 : 16; }
 

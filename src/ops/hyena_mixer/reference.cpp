@@ -1,10 +1,9 @@
-#include "ops/hyena_mixer/reference.hpp"
-
 #include <cmath>
 #include <numeric>
 
 #include "op/comparison.hpp"
 #include "op/inference.hpp"
+#include "ops/hyena_mixer/operator.hpp"
 
 namespace shapejit::detail::mixer {
 namespace {
