@@ -91,6 +91,10 @@ def operator_of(file):
     return folder.name if inside else None
 
 
+def is_of_forward_pass(file, target):
+    return operator_of(file) == f"{operator_of(target)}_backward"
+
+
 def is_compiled_by_both_sides(file):
     return Path(file).name == "abi.cuh" or file.endswith(("emulator/half.hpp", "emulator/runtime.hpp"))
 
@@ -130,7 +134,8 @@ def test_an_operator_is_known_only_to_those_that_hold_its_plans():
     crossings = [
         (file, target)
         for file, target in uses("src", "kernel_templates")
-        if operator_of(target) not in (None, operator_of(file)) and not composes(file, target)
+        if operator_of(target) not in (None, operator_of(file))
+        and not (composes(file, target) or is_of_forward_pass(file, target))
     ]
     assert crossings == []
 
@@ -168,7 +173,8 @@ def test_a_built_in_template_includes_only_common_and_its_own_folder():
         target = resolved(file, name) or ""
         if file.startswith("kernel_templates/common/emulator/library/") and not target:
             return True  # only users' templates need these, and only the host's compiler reads them
-        return target.startswith("kernel_templates/common/") or Path(target).parent == Path(file).parent
+        own = Path(target).parent == Path(file).parent or is_of_forward_pass(file, target)
+        return own or target.startswith("kernel_templates/common/")
 
     files = [file for file in sources("kernel_templates") if "/standard/" not in file]  # those serve users' templates
     assert [(file, name) for file in files for name in included(file) if not allowed(file, name)] == []
