@@ -13,6 +13,7 @@
 #include "shapejit/group.hpp"
 #include "shapejit/hyena_conv.hpp"
 #include "shapejit/hyena_mixer.hpp"
+#include "shapejit/hyena_mixer_backward.hpp"
 #include "shapejit/log.hpp"
 #include "shapejit/masks.hpp"
 #include "shapejit/operators.hpp"

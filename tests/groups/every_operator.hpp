@@ -50,6 +50,8 @@ inline void expect_every_operator_right(Engine& engine, Group& group, Stream str
   for (const char* modal : {"false", "true"}) {
     EXPECT_TRUE(runs_right(engine, group, stream, "hyena_mixer",
                            {{"B", "2"}, {"D", "40"}, {"L", length}, {"K", "16"}, {"modal", modal}, {"state", "true"}}));
+    EXPECT_TRUE(runs_right(engine, group, stream, "hyena_mixer_backward",
+                           {{"B", "2"}, {"D", "64"}, {"L", length}, {"K", "9"}, {"modal", modal}}));
   }
   EXPECT_TRUE(runs_right(engine, group, stream, "all_gather", {{"R", shards}, {"B", "40"}, {"H", "33"}}));
   EXPECT_TRUE(runs_right(engine, group, stream, "reduce_scatter", {{"R", shards}, {"B", "40"}, {"W", length}}));
