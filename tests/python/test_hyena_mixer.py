@@ -157,8 +157,8 @@ def test_compiled_calls_update_the_state_and_gradients_are_refused(device):
         assert torch.equal(compiled(piece, traced), layer(piece, state=eager))
     assert all(map(torch.equal, traced, eager))
     assert eager[1].any()
-    with pytest.raises(shapejit.Error, match="hyena_mixer has no backward"):
-        layer(z.requires_grad_()).sum().backward()
+    with pytest.raises(shapejit.Error, match="hyena_mixer has no backward while it updates recent"):
+        compiled(z.requires_grad_(), traced).sum().backward()
 
 
 @pytest.mark.gpu

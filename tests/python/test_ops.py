@@ -30,6 +30,7 @@ def examples(device, group):
     prompt = *rope.prompts(device, 1, 2), *rope.SETTINGS, "qwen2.5-vl", None
     layer = mixer.Layer(device, 7)
     mixing = layer.z(9), layer.featurizer, layer.filter, None, layer.skip, None, None, *layer.state(), False, True
+    unmixing = *mixing[:7], layer.noise(1, 9, 32), False, True, True, True, True, False, True, False
     return {
         "gather_linear": tracked(x, weight, bias),
         "gather_linear_into": (x, weight, bias, x.new_zeros(12, 56)),
@@ -48,6 +49,8 @@ def examples(device, group):
         "hyena_mixer": mixing,
         "hyena_mixer_into": (*mixing, layer.noise(1, 9, 32)),
         "hyena_mixer_across": (*mixing, group),
+        "hyena_mixer_backward": unmixing,
+        "hyena_mixer_backward_across": (*unmixing, group),
         "rope_index": (*prompt, True),
         "rope_index_capturable": prompt,
     }

@@ -10,7 +10,30 @@ if TYPE_CHECKING:
 
     from shapejit._group import Group
 
-_OPERATOR = Operator("hyena_mixer")
+_GRADIENTS = Operator("hyena_mixer_backward")
+_DIFFERENTIABLE = tuple(each.name.removeprefix("grad_") for each in _GRADIENTS.outputs)
+
+
+def _backward(
+    grad_out: Tensor,
+    z: Tensor,
+    featurizer: Tensor,
+    filter: Tensor,
+    residues: Tensor | None,
+    skip: Tensor | None,
+    featurizer_bias: Tensor | None,
+    mask: Tensor | None,
+    flip_taps: bool,
+    with_zigzag_splitting: bool,
+    needed: list[str],
+    group: Group | ProcessGroup | None,
+) -> dict[str, Tensor | None]:
+    values = z, featurizer, filter, residues, skip, featurizer_bias, mask, grad_out, flip_taps, with_zigzag_splitting
+    gradients = _GRADIENTS.call((*values, *[name in needed for name in _DIFFERENTIABLE]), group)
+    return dict(zip(_DIFFERENTIABLE, gradients, strict=True))
+
+
+_OPERATOR = Operator("hyena_mixer", backward=_backward)
 
 
 def hyena_mixer(
@@ -35,7 +58,10 @@ def hyena_mixer(
 
     `state` is `(recent [B, 3D, F - 1], inner [B, D, K - 1] or float32 [B, D, N])`. It is read, then updated in place,
     and zeros start a sequence. With a `group`, `z` and `mask` are this rank's part of the sequence, and every rank
-    passes and gets the same state. There is no backward.
+    passes and gets the same state.
+
+    A call without a state has gradients for `z` and every parameter. With a `group`, a parameter's is this rank's
+    share, and the shares add up to the whole.
     """
     # Anything but a pair goes on whole, to be refused by name.
     taps, residues = filter if isinstance(filter, (tuple, list)) and len(filter) == 2 else (filter, None)
