@@ -36,11 +36,22 @@ def test_under_mpirun(build, transport, monkeypatch):
     assert subprocess.check_output(command, text=True, timeout=120) == f"y[0, 0] is 48, by {transport}\n"
 
 
-def test_under_torchrun(monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+def under_torchrun(ranks, example, *words):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command = [*launcher, "--nproc-per-node=2", EXAMPLES / "under_torchrun.py"]
-    assert "2 ranks match one, by ipc" in subprocess.check_output(command, text=True, timeout=180)
+    command = [*launcher, f"--nproc-per-node={ranks}", EXAMPLES / example, *words]
+    return subprocess.check_output(command, text=True, timeout=300, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+
+
+def test_under_torchrun():
+    assert "2 ranks match one, by ipc" in under_torchrun(2, "under_torchrun.py")
+
+
+def test_four_ranks_train_as_one_does():
+    *steps, verdict = under_torchrun(4, "train_hyena.py", "--steps=5").splitlines()
+    losses = [float(line.split()[3]) for line in steps]
+    assert verdict == "the losses agree"
+    assert len(losses) == 5
+    assert losses[-1] < 0.9 * losses[0]
 
 
 def test_a_pretrained_models_heads_match_its_own_projection():
