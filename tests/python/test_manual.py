@@ -54,7 +54,7 @@ def test_the_readme_links_to_every_page():
 def test_the_variables_are_those_that_the_library_reads():
     sources = "".join(text_of(path) for path in ROOT.glob("src/**/*.cpp"))
     listed = re.findall(r"^\| `(SHAPEJIT_\w+)`", text_of("docs/tool.md"), re.MULTILINE)
-    assert set(listed) == set(re.findall(r'environment\("(SHAPEJIT_\w+)"', sources))
+    assert set(listed) == set(re.findall(r'\(\s*"(SHAPEJIT_\w+)"[,)]', sources))
 
 
 def test_the_options_are_those_that_the_tool_takes(tool):
