@@ -18,8 +18,10 @@ inline u32 join_across_warp(u32 value) {
 }
 
 inline u32 sum_of(u32 a, u32 b) { return a + b; }
+inline u32 or_of(u32 a, u32 b) { return a | b; }
 
 inline u32 add_across_warp(u32 value) { return join_across_warp<sum_of>(value); }
+inline u32 or_across_warp(u32 value) { return join_across_warp<or_of>(value); }
 inline u32 largest_across_warp(u32 value) { return join_across_warp<larger<u32>>(value); }
 inline u32 smaller_halves(u32 a, u32 b) { return least(a >> 16, b >> 16) << 16 | least(a & 0xffff, b & 0xffff); }
 inline u32 add_halves(u32 sum, u32 halves) { return sum + (halves >> 16) + (halves & 0xffff); }
@@ -28,6 +30,7 @@ inline float larger_or_nan(float a, float b) { return a != a || b != b ? bit_cas
 #else
 
 __device__ __forceinline__ u32 add_across_warp(u32 value) { return __reduce_add_sync(~0U, value); }
+__device__ __forceinline__ u32 or_across_warp(u32 value) { return __reduce_or_sync(~0U, value); }
 __device__ __forceinline__ u32 largest_across_warp(u32 value) { return __reduce_max_sync(~0U, value); }
 
 // For words that hold two 16-bit numbers.

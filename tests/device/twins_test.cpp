@@ -127,6 +127,7 @@ TEST_P(Twins, SumsAndMaximaAgree) {
       const u32 one = in[0];
       const u32 sum = add_across_warp(threadIdx.x);
       const u32 largest = largest_across_warp((threadIdx.x ^ 5) << 27);
+      const u32 any = or_across_warp(1U << threadIdx.x % 5 * 2);
       if (threadIdx.x != 7) return;
       out[0] = sum;
       out[1] = largest >> 27;
@@ -135,9 +136,10 @@ TEST_P(Twins, SumsAndMaximaAgree) {
       out[4] = larger_or_nan(in[1], in[0]);
       out[5] = bit_cast<u32>(larger_or_nan(in[0], in[2])) >> 8;
       out[6] = bit_cast<u32>(larger_or_nan(-in[2], in[0])) >> 8;
+      out[7] = any;
     })",
-                        {.block = 32}, in, 7);
-  const std::array<double, 7> expected{496, 31, 0x30002, 0x1e006, 1, 0x7fffff, 0x7fffff};
+                        {.block = 32}, in, 8);
+  const std::array<double, 8> expected{496, 31, 0x30002, 0x1e006, 1, 0x7fffff, 0x7fffff, 0x155};
   for (std::size_t i = 0; i < expected.size(); ++i)
     EXPECT_EQ(out.get(static_cast<std::int64_t>(i)), expected.at(i)) << i;
 }
