@@ -29,6 +29,7 @@ class Operator:
     names of the inputs that need a gradient as `needed`, and the call's `group`. One that takes no `group` serves only
     one rank. Without one, asking for a gradient raises. The results of a `stepwise` operator, like those of `a > 0`,
     require none. `convert` has a function for each input that takes more than the library does.
+    `added` names an optional input that the released custom ops lack; those that take it are `NAME_with_INPUT`.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Operator:
         backward_takes: tuple[str, ...] = (),
         stepwise: bool = False,
         convert: Mapping[str, Callable[[Any], Any]] | None = None,
+        added: str = "",
     ) -> None:
         self.native = _native.Operator(name) if isinstance(name, str) else name
         self.name, self.is_users = self.native.name, not isinstance(name, str)
@@ -56,6 +58,7 @@ class Operator:
             *(Argument(f"return_{each.name}", "flag") for each in asked_for),
         )
         self.names = tuple(each.name for each in self.inputs)
+        self.added = self.names.index(added) if added else None
         self.updated = tuple(index for index, each in enumerate(self.inputs) if each.role == "updated")
         self.takes_out = len(self.outputs) > 0 if self.is_users else self.outputs[0].name == "out"
         self.converters = tuple((self.names.index(key), function) for key, function in (convert or {}).items())

@@ -86,46 +86,60 @@ def _define_pure(op: Operator, name: str, parameters: list[str], read: _Function
         torch.library.register_autograd(f"shapejit::{name}", backward, setup_context=set_up, lib=_library)
 
 
-def _define_into(op: Operator) -> None:
+def _define_into(op: Operator, stem: str, omitted: int | None) -> None:
     """An operator that has no outputs takes no `out` either."""
-    count = len(op.inputs)
+    inputs = [(at, each) for at, each in enumerate(op.inputs) if at != omitted]
+    count = len(inputs)
+
+    def values_in(given: Values) -> Values:
+        return _with_absent(given[:count], omitted)
 
     def out_in(given: Values) -> Any:
         return given[count] if op.outputs else None
 
     def refuse_gradients(keys: torch.DispatchKeySet, *given: Any) -> Any:
-        must_record(op, given[:count], out_in(given))
-        mark_written(op, given[:count], out_in(given))
+        must_record(op, values_in(given), out_in(given))
+        mark_written(op, values_in(given), out_in(given))
         with torch._C._AutoDispatchBelowAutograd():
             return overload.redispatch(keys & torch._C._after_autograd_keyset, *given)
 
-    parameters = [_parameter(each, f"(b{at}!)" if at in op.updated else "") for at, each in enumerate(op.inputs)]
+    parameters = [_parameter(each, f"(b{at}!)" if at in op.updated else "") for at, each in inputs]
     parameters += [_parameter(each._replace(optional=False), "(a!)") for each in op.outputs[:1]]
     name = _define(
-        _schema(f"{op.torch_name}_into", parameters, len(op.outputs[1:])),
-        lambda *given: _packed(_run(op, given[:count], None, out_in(given))[1:]),
-        lambda *given: _packed(fake_outputs(op, given[:count], None)[1:]),
+        _schema(f"{stem}_into", parameters, len(op.outputs[1:])),
+        lambda *given: _packed(_run(op, values_in(given), None, out_in(given))[1:]),
+        lambda *given: _packed(fake_outputs(op, values_in(given), None)[1:]),
     )
     overload = getattr(torch.ops.shapejit, name).default
     _library.impl(name, refuse_gradients, "Autograd", with_keyset=True)
 
 
+def _with_absent(given: Values, omitted: int | None) -> Values:
+    return given if omitted is None else (*given[:omitted], None, *given[omitted:])
+
+
 def register(op: Operator) -> None:
-    parameters = [_parameter(each) for each in op.inputs]
+    _define_forms(op, op.torch_name, op.added)
+    if op.added is not None:
+        _define_forms(op, f"{op.torch_name}_with_{op.names[op.added]}", None)
+
+
+def _define_forms(op: Operator, stem: str, omitted: int | None) -> None:
+    parameters = [_parameter(each) for at, each in enumerate(op.inputs) if at != omitted]
     waits = op.waits_if
     # A CUDA graph would skip the wait, and keep the values that host tables had when it was captured. An op that may
     # wait is not ordered, because inductor misses the tags of one that has an effect.
-    _define_pure(op, op.torch_name, parameters, lambda given: (given, None), capturable=waits is None)
+    _define_pure(op, stem, parameters, lambda given: (_with_absent(given, omitted), None), capturable=waits is None)
     if waits is not None:
         others = parameters[:waits] + parameters[waits + 1 :]
-        _define_pure(
-            op, f"{op.torch_name}_capturable", others, lambda given: ((*given[:waits], False, *given[waits:]), None)
-        )
+        _define_pure(op, f"{stem}_capturable", others, lambda given: ((*given[:waits], False, *given[waits:]), None))
     if op.collective:
         across = [*parameters, "str group"]
-        _define_pure(op, f"{op.torch_name}_across", across, lambda given: (given[:-1], given[-1]), ordered=True)
+        _define_pure(
+            op, f"{stem}_across", across, lambda given: (_with_absent(given[:-1], omitted), given[-1]), ordered=True
+        )
     if op.takes_out or not op.outputs:
-        _define_into(op)
+        _define_into(op, stem, omitted)
 
 
 def _refuse(like: Tensor, message: str, group: str | None) -> NoReturn:

@@ -35,7 +35,7 @@ def call(op: Operator, given: Values, group: Any, out: Any) -> Any:
             for_schema(op.name, op.outputs[0], out)
         recorded = must_record(op, tuple(read), out)
         if name is not None and out is not None:
-            check_out(op.name, out, fake_outputs(op, tuple(read), size_in_name(name))[0])
+            check_out(op.name, op.outputs[0], out, fake_outputs(op, tuple(read), size_in_name(name))[0], read[0])
     except ArgumentError as error:
         ops._refuse(given[0], error.args[0], name)
         results = fake_outputs(op, tuple(read), size_in_name(name))
@@ -50,23 +50,31 @@ def _dispatched(op: Operator, values: Values, group: str | None, out: Tensor | N
     updates = any(values[index] is not None for index in op.updated)
     if group is None and out is None and updates and op.takes_out and not recorded:
         out = fake_outputs(op, values, None)[0]  # so that the updates need no copies
+    stem, passed = _form(op, values)
     if group is None and out is not None:
-        return [out, *_listed(getattr(ops, op.torch_name + "_into")(*values, out))]
+        return [out, *_listed(getattr(ops, stem + "_into")(*passed, out))]
     if group is None and not op.outputs:
-        return _listed(getattr(ops, op.torch_name + "_into")(*values))
+        return _listed(getattr(ops, stem + "_into")(*passed))
     if group is not None:
-        results = _listed(getattr(ops, op.torch_name + "_across")(*values, group))
+        results = _listed(getattr(ops, stem + "_across")(*passed, group))
     elif op.waits_if is not None and not values[op.waits_if] and not _reads_host(op, values):
-        results = _listed(
-            getattr(ops, op.torch_name + "_capturable")(*values[: op.waits_if], *values[op.waits_if + 1 :])
-        )
+        results = _listed(getattr(ops, stem + "_capturable")(*passed[: op.waits_if], *passed[op.waits_if + 1 :]))
     else:
-        results = _listed(getattr(ops, op.torch_name)(*values))
+        results = _listed(getattr(ops, stem)(*passed))
     # PyTorch cannot order or differentiate an op that writes to an argument, so these results are copied.
     for at, index in enumerate(op.updated):
         if values[index] is not None:
             values[index].detach().copy_(results[len(op.outputs) + at].detach())
     return results if out is None else [out.copy_(results[0]), *results[1:]]
+
+
+def _form(op: Operator, values: Values) -> tuple[str, Values]:
+    """The start of the custom ops' names, and the values that they take."""
+    if op.added is None:
+        return op.torch_name, values
+    if values[op.added] is None:
+        return op.torch_name, (*values[: op.added], *values[op.added + 1 :])
+    return f"{op.torch_name}_with_{op.names[op.added]}", values
 
 
 def _listed(results: Any) -> list[Tensor]:

@@ -33,9 +33,13 @@ def for_schema(op: str, argument: Argument, given: Any) -> Any:
     return whole(op, name, given) if kind == "integer" else real(op, name, given) if kind == "real" else given
 
 
-def check_out(op: str, out: Tensor, result: Tensor) -> None:
-    """A copy would convert and broadcast where the operator refuses."""
-    if out.shape != result.shape or out.dtype != result.dtype or out.device != result.device:
+def check_out(op: str, output: Argument, out: Tensor, result: Tensor, first: Any) -> None:
+    """A copy would convert and broadcast where the operator refuses.
+
+    An output that has a choice of types may have that of the `first` input.
+    """
+    is_chosen = out.dtype == first.dtype and any(out.dtype == getattr(torch, each) for each in output.dtypes)
+    if out.shape != result.shape or not (out.dtype == result.dtype or is_chosen) or out.device != result.device:
         raise ArgumentError(f"{op}: out is {_described(out)}, but must be {_described(result)}")
 
 
