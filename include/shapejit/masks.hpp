@@ -41,11 +41,12 @@ struct SuppressMasks {
   Tensor last_occluded;  // [N] i64 or i32: a frame number, or negative for never
   float iou_threshold = 0.7F;
   bool reverse = false;
-  Tensor out;
+  Tensor out;  // f32, or of the type of `masks`
   std::optional<Tensor> out_scores{};
   Tensor suppressed;              // [N] bool
   std::optional<Tensor> areas{};  // [N] i64: each mask's pixels before suppression
   Group* group = nullptr;
+  std::optional<Tensor> prompts{};  // [N] i64 or i32: only objects with equal values compete
 };
 
 // Queues gather_masks, and then: of two objects whose IoU reaches the threshold, the one occluded more recently (less
@@ -64,5 +65,17 @@ struct MaskIou {
 
 // Queues the intersection over union of every pair, as an f32 division. That of two empty masks is 0.
 SHAPEJIT_API void mask_iou(Engine& engine, const MaskIou& call, Stream stream = nullptr);
+
+struct NmsMasks {
+  Tensor masks;               // [N, ...]; f32, bf16, f16, bool or u8
+  Tensor scores;              // [N]; f32, bf16 or f16
+  float score_threshold = 0;  // it is rounded to the type of `scores`
+  float iou_threshold = 0.5F;
+  Tensor keep;  // [N] bool
+};
+
+// Queues non-maximum suppression. Of the masks that score above their threshold, best first and then by index, each
+// that is kept drops the later ones whose IoU with it is above its threshold.
+SHAPEJIT_API void nms_masks(Engine& engine, const NmsMasks& call, Stream stream = nullptr);
 
 }  // namespace shapejit

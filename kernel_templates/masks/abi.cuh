@@ -6,6 +6,7 @@ namespace shapejit::abi::masks {
 using abi::Element;
 
 inline constexpr int kThreads = 256;
+inline constexpr int kWarps = kThreads / 32;
 inline constexpr int kGatherThreads = 512;
 
 // A warp packs one step of a mask into 64 bytes, and a block one segment.
@@ -30,6 +31,7 @@ inline constexpr int kSiftedSteps = 3;
 inline constexpr int kCopyNone = 0;
 inline constexpr int kCopyAll = 1;
 inline constexpr int kCopySafe = 2;  // those that are unlikely to be suppressed; the others wait for the verdict
+inline constexpr int kCopyAsIs = 3;  // all, to an output of their own type
 
 // Under kCopySafe, a mask's risk is the number of masks that it would yield to, in a sample of so many.
 inline constexpr u32 kRiskSample = 32;
@@ -75,6 +77,28 @@ struct Objects {
   bool reverse;
   u32 put_off_risk;  // the least at which a mask's copy waits for the verdict
   u32* undecided;    // in workspace, if the masks are screened: whether that left any to the product
+  List prompts;
+};
+
+// Sorting compares all pairs of objects, and `greedy` holds a bit for each in shared memory.
+inline constexpr i64 kMostSorted = 1 << 18;
+
+// An object, at its place in the order.
+struct alignas(16) Sorted {
+  u32 object;
+  u32 group;  // the first place of its prompt
+  float score;
+  u32 earlier;  // objects of its prompt that have a lower index
+};
+
+// Either list may be absent. The rest is workspace.
+struct Sorting {
+  List scores, prompts;
+  i64 count;
+  Sorted* order;  // by place
+  u32* places;    // by object
+  u32* cleared;
+  i64 cleared_words;
 };
 
 // A payload starts with its objects' scores as f32, padded to 16 bytes.

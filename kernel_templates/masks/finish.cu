@@ -3,7 +3,7 @@
 // A block takes one segment of one mask. The last masks go first, since they may still be in the L2. Bound by memory
 // bandwidth.
 //
-// Constants: T, kPixels, kWidth, kCopy.
+// Constants: T, Out, kPixels, kWidth, kCopy.
 #include "shapejit/common/order.cuh"
 #include "shapejit/masks/overlap.cuh"
 #include "shapejit/masks/strip.cuh"
@@ -11,7 +11,7 @@
 using namespace shapejit;
 
 __global__ void __launch_bounds__(kThreads)
-    finish(const __grid_constant__ Masks<float> out, const __grid_constant__ Masks<T> in, const Packed bits,
+    finish(const __grid_constant__ Masks<Out> out, const __grid_constant__ Masks<T> in, const Packed bits,
            const Objects objects) {
   const u32 jobs = bits.count * bits.segments();
 #pragma unroll 1
@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kThreads)
     const u32 mask = (jobs - 1 - job) / bits.segments();
     const u32 segment = (jobs - 1 - job) % bits.segments();
     const Place<T> from(in, mask, own_step(segment));
-    const Place<float> to(out, mask, own_step(segment));
+    const Place<Out> to(out, mask, own_step(segment));
     wait_for_predecessor(addresses_of(from.first(), to.first()));
     admit_successor();
 

@@ -1,10 +1,10 @@
-// All-gathers one piece of every rank's scores and masks into f32 outputs.
+// All-gathers one piece of every rank's scores and masks.
 //
 // A rank's payload is its scores as f32, padded to 16 bytes, then its masks in their own type, in row-major order. The
 // longest payload sets the number of pieces, and a rank sends only what it has. The first blocks send, and all blocks
 // then convert out of the slots. Bound by the link's bandwidth.
 //
-// Constants: T, kRanks, kPixels, kWidth.
+// Constants: T, Out, kRanks, kPixels, kWidth.
 #include "shapejit/common/exchange.cuh"
 #include "shapejit/masks/stack.cuh"
 
@@ -46,7 +46,7 @@ __device__ __forceinline__ Unit scores_at(const List& scores, i64 count, u64 byt
   return bit_cast<Unit>(halves);
 }
 
-__device__ __forceinline__ void unload(const Masks<float>& out, const List& out_scores, const Payload& payload,
+__device__ __forceinline__ void unload(const Masks<Out>& out, const List& out_scores, const Payload& payload,
                                        const char* slot, const abi::Message& piece, u32 thread, u32 threads) {
   const u32 scores_here = bytes_before(least<i64>(payload.objects * sizeof(float), payload.masks_begin), piece);
   for (u32 i = thread; i < scores_here / sizeof(float); i += threads) {
@@ -67,22 +67,22 @@ __device__ __forceinline__ void unload(const Masks<float>& out, const List& out_
     }
 #pragma unroll
     for (u32 n = 0, i = base; n < kInFlight; ++n, i += threads) {
-      if (i < end) *run_at(out, first_pixel + i * kWidth) = as_floats(units[n]);
+      if (i < end) *run_at(out, first_pixel + i * kWidth) = converted<Out>(units[n]);
     }
   }
 }
 
-__device__ __forceinline__ void spoil(const Masks<float>& out, const List& out_scores, u32 thread, u32 threads) {
+__device__ __forceinline__ void spoil(const Masks<Out>& out, const List& out_scores, u32 thread, u32 threads) {
 #pragma unroll 1
   for (u64 i = thread; i < out.count * out.size() / kWidth; i += threads)
-    *run_at(out, i * kWidth) = run_of(not_a_number());
+    *run_at(out, i * kWidth) = run_of<Out>(not_a_number());
 #pragma unroll 1
   for (u32 i = thread; i < out.count && out_scores.data != nullptr; i += threads)
     entry<float>(out_scores, i) = not_a_number();
 }
 
 __global__ void __launch_bounds__(kGatherThreads)
-    gather(const __grid_constant__ Masks<float> out, const __grid_constant__ Masks<T> in, const List out_scores,
+    gather(const __grid_constant__ Masks<Out> out, const __grid_constant__ Masks<T> in, const List out_scores,
            const List scores, const __grid_constant__ Shares<kRanks> shares, const i64 longest,
            const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
   const auto payload_of = [&](int rank) { return Payload(shares, rank, in.size(), out_scores.data != nullptr); };

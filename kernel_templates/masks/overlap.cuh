@@ -57,8 +57,12 @@ class Threshold {
 };
 
 __device__ __forceinline__ i64 last_occluded(const Objects& objects, i64 object) {
-  const List& list = objects.last_occluded;
-  return list.element == Element::int64 ? entry<i64>(list, object) : entry<int>(list, object);
+  return integer_of(objects.last_occluded, object);
+}
+
+template <bool Prompts>
+__device__ __forceinline__ bool compete(const Objects& objects, i64 object, i64 other) {
+  return !Prompts || integer_of(objects.prompts, object) == integer_of(objects.prompts, other);
 }
 
 // Whether an object that was last occluded at `mine` is suppressed if it overlaps the other.

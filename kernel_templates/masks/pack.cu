@@ -1,4 +1,4 @@
-// Reads a stack of masks once: copies it to `out` as f32 (kCopy), and packs it into bits and areas (kBits).
+// Reads a stack of masks once: copies it to `out` (kCopy), and packs it into bits and areas (kBits).
 //
 // A block takes one segment of one mask, and each warp one step of that. A thread loads 16 pixels, in runs a warp
 // apart, and they become its own 16 bits of the step: no result depends on the order of bits, so none cross lanes. The
@@ -11,6 +11,8 @@
 #include "shapejit/masks/strip.cuh"
 
 using namespace shapejit;
+
+using Out = Choose<kCopy == kCopyAsIs, T, float>::type;
 
 __device__ __forceinline__ void clear(const Sums& sums) {
   const u64 words = sums.data == nullptr ? 0 : sums.tiles * (kTile * kTile + 1);
@@ -50,7 +52,7 @@ __device__ __forceinline__ void store_area(const Packed& bits, u32 mask, u32 seg
 }
 
 __global__ void __launch_bounds__(kThreads)
-    pack(const __grid_constant__ Masks<float> out, const __grid_constant__ Masks<T> in, const Packed bits,
+    pack(const __grid_constant__ Masks<Out> out, const __grid_constant__ Masks<T> in, const Packed bits,
          const Sums sums, const Objects objects) {
   const u32 list_jobs = ceil_div<u32>(in.count, kThreads);
   const u32 jobs = list_jobs + in.count * bits.segments();
@@ -60,7 +62,7 @@ __global__ void __launch_bounds__(kThreads)
     const u32 mask = (job - list_jobs) / bits.segments();
     const u32 segment = (job - list_jobs) % bits.segments();
     const Place<T> from(in, mask, own_step(segment));
-    const Place<float> to(out, mask, own_step(segment));
+    const Place<Out> to(out, mask, own_step(segment));
     const u32 upper = kHalves ? in_upper_half(from, bits, segment) : 0;
     wait_for_predecessor(addresses_of(from.first(), to.first()) | upper << 1);
     admit_successor();

@@ -4,7 +4,7 @@
 // launch. It then fills its part, or makes the copy that `pack` put off. Bound by the verdict's latency, then by
 // memory bandwidth.
 //
-// Constants: T, kPixels, kWidth, kCopy.
+// Constants: T, Out, kPixels, kWidth, kCopy, kPrompts.
 #include "shapejit/common/order.cuh"
 #include "shapejit/masks/rivals.cuh"
 
@@ -22,7 +22,7 @@ __device__ __forceinline__ Part own_part(const Packed& bits) {
   return {blockIdx.x / parts, index * bits.step_count() / parts, (index + 1) * bits.step_count() / parts};
 }
 
-__device__ __forceinline__ void copy(const Masks<float>& out, const Masks<T>& in, const Part part) {
+__device__ __forceinline__ void copy(const Masks<Out>& out, const Masks<T>& in, const Part part) {
 #pragma unroll 1
   for (u32 first = part.first_step + threadIdx.x / 32; first < part.end_step; first += kStepsAtOnce * kWarps) {
     Strip<T> strips[kStepsAtOnce];
@@ -33,27 +33,28 @@ __device__ __forceinline__ void copy(const Masks<float>& out, const Masks<T>& in
     }
 #pragma unroll
     for (int i = 0; i < kStepsAtOnce; ++i) {
-      if (first + i * kWarps < part.end_step) strips[i].store({out, part.mask, first + i * kWarps});
+      if (first + i * kWarps < part.end_step) strips[i].store(Place<Out>(out, part.mask, first + i * kWarps));
     }
   }
 }
 
-__device__ __forceinline__ void suppress(const Masks<float>& out, const Part part) {
+__device__ __forceinline__ void suppress(const Masks<Out>& out, const Part part) {
 #pragma unroll 1
   for (u32 step = part.first_step + threadIdx.x / 32; step < part.end_step; step += kWarps)
-    fill({out, part.mask, step}, kNoObject);
+    fill(Place<Out>(out, part.mask, step), kNoObject);
 }
 
 // The blocks are a multiple of the count.
 __global__ void __launch_bounds__(kThreads, 3)
-    sift(const __grid_constant__ Masks<float> out, const __grid_constant__ Masks<T> in, const Packed bits,
+    sift(const __grid_constant__ Masks<Out> out, const __grid_constant__ Masks<T> in, const Packed bits,
          const Objects objects) {
   __shared__ Rivals<kMostSifted> rivals;
   const Threshold threshold(objects.threshold);
   const Part part = own_part(bits);
   // No wait is needed to read the lists: the kernel starts only after `pack` has waited for the caller's earlier work.
   const bool outranked = threadIdx.x < bits.count &&
-                         yields(objects, last_occluded(objects, part.mask), last_occluded(objects, threadIdx.x));
+                         yields(objects, last_occluded(objects, part.mask), last_occluded(objects, threadIdx.x)) &&
+                         compete<kPrompts>(objects, part.mask, threadIdx.x);
   const bool put_off = is_put_off<kCopy>(objects, bits.count, part.mask);
   rivals.clear();
   __syncthreads();

@@ -1,14 +1,12 @@
-// Typed access to the pixels of a stack of masks, and to the lists beside it.
+// Typed access to the pixels of a stack of masks.
 //
 // Constants: kPixels, and kWidth: 4 where every mask is contiguous and made of aligned runs of 4 pixels, else 1.
 #pragma once
 
 #include "shapejit/common/memory.cuh"
-#include "shapejit/masks/abi.cuh"
+#include "shapejit/masks/lists.cuh"
 
 namespace shapejit {
-
-using namespace abi::masks;
 
 // What one access moves.
 template <class T>
@@ -16,18 +14,20 @@ struct alignas(kWidth * sizeof(T)) Run {
   T pixel[kWidth];
 };
 
-template <class T>
-__device__ __forceinline__ Run<float> as_floats(const Run<T>& run) {
-  Run<float> floats;
+// `Out` is float, or T itself.
+template <class Out, class T>
+__device__ __forceinline__ Run<Out> converted(const Run<T>& run) {
+  Run<Out> result;
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) floats.pixel[i] = float(run.pixel[i]);
-  return floats;
+  for (int i = 0; i < kWidth; ++i) result.pixel[i] = Out(run.pixel[i]);
+  return result;
 }
 
-__device__ __forceinline__ Run<float> run_of(float value) {
-  Run<float> run;
+template <class T>
+__device__ __forceinline__ Run<T> run_of(float value) {
+  Run<T> run;
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) run.pixel[i] = value;
+  for (int i = 0; i < kWidth; ++i) run.pixel[i] = T(value);
   return run;
 }
 
@@ -48,14 +48,5 @@ struct Masks : Stack {
     return reinterpret_cast<Run<T>*>(first + pixel * axis_stride[axis]);
   }
 };
-
-template <class T>
-__device__ __forceinline__ T& entry(const List& list, i64 object) {
-  return static_cast<T*>(list.data)[object * list.stride];
-}
-
-__device__ __forceinline__ float score_of(const List& scores, i64 object) {
-  return float_at(scores.data, object * scores.stride, scores.element);
-}
 
 }  // namespace shapejit

@@ -8,8 +8,6 @@ namespace shapejit {
 
 inline constexpr int kRuns = kStepPixels / 32 / kWidth;
 
-inline constexpr int kWarps = kThreads / 32;
-
 // Where a block takes a segment, this warp's step.
 __device__ __forceinline__ u32 own_step(u32 segment) { return segment * kWarps + threadIdx.x / 32; }
 
@@ -36,9 +34,9 @@ class Place {
   Run<T>* first_;
 };
 
-template <class Floats>
-__device__ __forceinline__ void write(Floats* place, const Floats& run) {
-  if constexpr (sizeof(Floats) == sizeof(Chunk)) {
+template <class T>
+__device__ __forceinline__ void write(Run<T>* place, const Run<T>& run) {
+  if constexpr (sizeof(run) == sizeof(Chunk)) {
     store_chunk_for_good(place, bit_cast<Chunk>(run));
   } else {
     *place = run;
@@ -63,10 +61,11 @@ struct Strip {
     }
   }
 
-  __device__ __forceinline__ void store(const Place<float>& to) const {
+  template <class Out>
+  __device__ __forceinline__ void store(const Place<Out>& to) const {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      if (to.has(run)) write(to.at(run), as_floats(runs[run]));
+      if (to.has(run)) write(to.at(run), converted<Out>(runs[run]));
     }
   }
 
@@ -79,10 +78,11 @@ struct Strip {
   }
 };
 
-__device__ __forceinline__ void fill(const Place<float>& to, float value) {
+template <class T>
+__device__ __forceinline__ void fill(const Place<T>& to, float value) {
 #pragma unroll
   for (int run = 0; run < kRuns; ++run) {
-    if (to.has(run)) write(to.at(run), run_of(value));
+    if (to.has(run)) write(to.at(run), run_of<T>(value));
   }
 }
 

@@ -10,7 +10,7 @@ from shapejit._ops.collectives import all_gather, reduce_scatter
 from shapejit._ops.gather_linear import gather_linear
 from shapejit._ops.hyena_conv import hyena_conv
 from shapejit._ops.hyena_mixer import hyena_mixer
-from shapejit._ops.masks import gather_masks, mask_iou, suppress_masks
+from shapejit._ops.masks import gather_masks, mask_iou, nms_masks, suppress_masks
 from shapejit._ops.rope_index import rope_index
 from shapejit._own.async_kernel import AsyncKernel, compile_async
 from shapejit._own.build import Build, build
@@ -40,6 +40,7 @@ __all__ = [
     "hyena_mixer",
     "make_tensor_map",
     "mask_iou",
+    "nms_masks",
     "operator",
     "reduce_scatter",
     "rope_index",

@@ -17,9 +17,11 @@ def iou_oracle(a, b):
     return shared.float() / (rows.sum(1)[:, None] + columns.sum(1) - shared).clamp(min=1).float()
 
 
-def oracle(masks, scores, last_occluded, threshold=0.7, reverse=False):
+def oracle(masks, scores, last_occluded, threshold=0.7, reverse=False, prompts=None):
     mine, other = last_occluded[:, None], last_occluded[None, :]
     yields = (mine < other) if reverse else (mine > other)
+    if prompts is not None:
+        yields &= prompts[:, None] == prompts
     suppressed = ((iou_oracle(masks, masks) >= threshold) & yields & (other > -1)).any(1)
     out = masks.float().clone()
     out[suppressed] = -10.0
@@ -36,6 +38,12 @@ def scene(count, device, dtype=torch.float32, mask=MASK):
     masks = (0.1 + 0.2 * radius) * width - torch.hypot(rows - y * height, columns - x * width)
     masks += torch.randn_like(masks)
     return masks.to(dtype), torch.randn(count, device=device).to(dtype), torch.randint(-1, 9, (count,), device=device)
+
+
+def some_prompts(count, device):
+    """Their values agree in the low or in the high half, or as doubles."""
+    values = torch.tensor([-(2**63), 0, 2**62, 2**62 + 1], device=device)
+    return values[torch.randint(0, 4, (count,), device=device)]
 
 
 def assert_identical(got, expected):
@@ -87,6 +95,46 @@ def test_suppression_in_place_returns_the_areas_from_before(device):
     assert_identical(result, expected)
 
 
+@pytest.mark.parametrize(("count", "threshold"), [(40, 0.3), (300, 0.7), (300, 0.2)])
+def test_only_objects_of_one_prompt_compete_also_in_place_on_bf16(device, count, threshold):
+    masks, _, last = scene(count, device, torch.bfloat16)
+    prompts = some_prompts(count, device)
+    out, _, suppressed = oracle(masks, None, last, threshold, prompts=prompts)
+    assert 0 < suppressed.sum() < oracle(masks, None, last, threshold)[2].sum()
+    for target in (torch.empty_like(masks), masks):
+        got = shapejit.suppress_masks(masks, None, None, last, threshold, out=target, prompts=prompts)
+        assert got[0] is target
+        assert_identical(got, (out.bfloat16(), None, suppressed))
+
+
+def test_a_compiled_call_takes_prompts_in_place_on_bf16(device):
+    masks, _, last = scene(40, device, torch.bfloat16)
+    prompts = torch.arange(40, device=device, dtype=torch.uint8) // 7
+    out, _, suppressed = oracle(masks, None, last, 0.3, prompts=prompts)
+
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def step(logits):
+        return shapejit.suppress_masks(logits, None, None, last, 0.3, out=logits, prompts=prompts)[2]
+
+    assert_identical((step(masks), masks), (suppressed, out.bfloat16()))
+
+
+def test_ranks_suppress_their_rows_of_bf16_in_place(device):
+    counts = [11, 0, 29]
+    masks, _, last = scene(40, device, torch.bfloat16)
+    prompts = some_prompts(40, device)
+    outs = torch.zeros(3, *masks.shape, dtype=masks.dtype, device=device)
+    own = [out.split(counts)[rank].copy_(masks.split(counts)[rank]) for rank, out in enumerate(outs)]
+
+    def body(group):
+        rank = group.rank
+        return shapejit.suppress_masks(own[rank], None, counts, last, 0.3, group=group, out=outs[rank], prompts=prompts)
+
+    out, _, suppressed = oracle(masks, None, last, 0.3, prompts=prompts)
+    for rank in on_ranks(3, device, body):
+        assert_identical(rank.result(), (out.bfloat16(), None, suppressed))
+
+
 def test_iou_takes_logits_and_bools(device):
     a, b = scene(20, device)[0], scene(7, device)[0]
     for first, second in [(a, b), (a > 0, b), (a.double() * 1e-300, b > 0), (a.int(), b), (a[:0], b)]:
@@ -119,8 +167,9 @@ def test_gradients_pass_through_what_is_not_suppressed(device):
         ({"num_obj_per_gpu": [4.0]}, "num_obj_per_gpu is"),
         ({"last_occluded": torch.zeros(4)}, "last_occluded is f32, but must be i64 or i32"),
         ({"last_occluded": None}, "last_occluded is a NoneType"),
+        ({"prompts": torch.zeros(4)}, "prompts is f32, but must be i64 or i32"),
         ({"iou_threshold": None}, "iou_threshold is None"),
-        ({"out": torch.zeros(4, *MASK, dtype=torch.bfloat16)}, "out is bf16, but must be f32"),
+        ({"out": torch.zeros(4, *MASK, dtype=torch.int32)}, "out is i32, but must be f32"),
     ],
 )
 def test_wrong_arguments_are_value_errors_that_name_them(device, change, message):
@@ -129,6 +178,13 @@ def test_wrong_arguments_are_value_errors_that_name_them(device, change, message
         shapejit.suppress_masks(
             **{"masks": masks, "scores": scores, "num_obj_per_gpu": [4], "last_occluded": last, **change}
         )
+
+
+@pytest.mark.parametrize(("dtype", "allowed"), [(torch.float32, "f32$"), (torch.float16, "f32, or f16 like masks")])
+def test_out_is_f32_or_like_the_masks(device, dtype, allowed):
+    masks, _, last = scene(4, device, dtype)
+    with pytest.raises(shapejit.ArgumentError, match=f"suppress_masks: out is bf16, but must be {allowed}"):
+        shapejit.suppress_masks(masks, None, None, last, out=masks.bfloat16())
 
 
 def test_ranks_with_uneven_counts_all_equal_the_oracle(device):
@@ -170,6 +226,16 @@ def test_full_size_masks_equal_the_oracle(device, count):
     got, expected = shapejit.suppress_masks(masks, scores, [count], last), oracle(masks, scores, last)
     assert all(torch.equal(a, b) for a, b in zip(got, expected, strict=True))
     assert torch.equal(shapejit.mask_iou(masks[:200], masks), iou_oracle(masks[:200], masks))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("count", "mask"), [(100, (288, 288)), (600, (101, 99))])
+def test_full_size_f16_masks_are_suppressed_in_place_by_prompt(device, count, mask):
+    masks, _, last = scene(count, device, torch.float16, mask)
+    prompts = some_prompts(count, device)
+    out, _, suppressed = oracle(masks, None, last, 0.4, prompts=prompts)
+    got = shapejit.suppress_masks(masks, None, None, last, 0.4, out=masks, prompts=prompts)
+    assert_identical(got, (out.half(), None, suppressed))
 
 
 @pytest.mark.gpu

@@ -142,6 +142,7 @@ TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
       {"hyena_mixer", {{"D", "64"}, {"L", "1"}, {"K", "16"}, {"modal", "true"}, {"state", "true"}}},
       {"hyena_mixer_backward", {{"D", "64"}, {"L", "256"}, {"K", "7"}}},
       {"mask_iou", {{"N", "4"}, {"M", "4"}, {"H", "32"}, {"W", "32"}}},
+      {"nms_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
       {"reduce_scatter", {{"R", "4"}, {"B", "12"}, {"W", "32"}}},
       {"rope_index", {{"B", "2"}, {"S", "64"}}},
       {"suppress_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}}};

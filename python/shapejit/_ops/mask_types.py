@@ -29,7 +29,7 @@ def comparable(value: Any) -> Any:
     return value > 0 if value.dtype == torch.float64 and _torch.tensor_memory.may_convert(value) else logits(value)
 
 
-def frames(value: Any) -> Any:
+def integers(value: Any) -> Any:
     if not _is_real_tensor(value):
         return value
     import torch

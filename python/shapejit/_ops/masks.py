@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from shapejit._operator import Operator
-from shapejit._ops.mask_types import comparable, frames, logits
+from shapejit._ops.mask_types import comparable, integers, logits
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -27,7 +27,13 @@ def _suppress_backward(grad_out: Tensor, grad_out_scores: Tensor, suppressed: Te
 
 _LOGITS = {"masks": logits, "scores": logits}
 _GATHER = Operator("gather_masks", backward=_gather_backward, convert=_LOGITS)
-_SUPPRESS = Operator("suppress_masks", backward=_suppress_backward, convert=_LOGITS | {"last_occluded": frames})
+_SUPPRESS = Operator(
+    "suppress_masks",
+    backward=_suppress_backward,
+    convert=_LOGITS | {"last_occluded": integers, "prompts": integers},
+    added="prompts",
+)
+_NMS = Operator("nms_masks", convert={"masks": comparable, "scores": logits})
 _IOU = Operator("mask_iou", stepwise=True, convert={"a": comparable, "b": comparable})
 
 
@@ -42,15 +48,16 @@ def suppress_masks(
     *,
     out: Tensor | None = None,
     return_areas: bool = False,
+    prompts: Tensor | None = None,
 ) -> tuple[Any, ...]:
     """Gather as `gather_masks` does, then fill with -10 each mask that yields to one that it overlaps.
 
     Of two objects whose IoU reaches the threshold, the one with the greater `last_occluded` (the lesser with `reverse`)
     yields, provided that the other's is not negative. Returns `(masks, scores, suppressed)` for the objects of all
-    ranks, and with `return_areas` also each mask's count of positive pixels before suppression. `out` is float32, and
-    may be `masks` itself.
+    ranks, and with `return_areas` also each mask's count of positive pixels before suppression. `out` is float32 or
+    of the type of `masks`, and may be `masks` itself. With `prompts`, only objects of equal values there compete.
     """
-    values = masks, scores, num_obj_per_gpu, last_occluded, iou_threshold, reverse, return_areas
+    values = masks, scores, num_obj_per_gpu, last_occluded, iou_threshold, reverse, prompts, return_areas
     results: tuple[Any, ...] = _SUPPRESS.call(values, group, out)
     return results if return_areas else results[:3]
 
@@ -77,3 +84,13 @@ def mask_iou(a: Tensor, b: Tensor) -> Tensor:
     """
     result: Tensor = _IOU.call((a, b))
     return result
+
+
+def nms_masks(masks: Tensor, scores: Tensor, score_threshold: float, iou_threshold: float) -> Tensor:
+    """Return which of the masks `[N, ...]` survive non-maximum suppression, as bool `[N]`.
+
+    Of those that score above `score_threshold`, best first and then by index, each that is kept drops the later ones
+    whose IoU with it is above `iou_threshold`.
+    """
+    keep: Tensor = _NMS.call((masks, scores, score_threshold, iou_threshold))
+    return keep

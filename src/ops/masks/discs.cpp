@@ -37,7 +37,8 @@ void make_discs(const Keys& keys, Arrays& inputs, std::mt19937_64& random) {
     if (spec.sizes.size() == 3) {
       draw_discs(made, random);
     } else {
-      for (std::int64_t i = 0; i < made.elements(); ++i) made.set(i, static_cast<double>(random() % 51) - 1);
+      const std::uint64_t values = name == "prompts" ? 3 : 51;
+      for (std::int64_t i = 0; i < made.elements(); ++i) made.set(i, static_cast<double>(random() % values) - 1);
     }
   }
 }

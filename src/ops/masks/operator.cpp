@@ -5,6 +5,7 @@
 #include "ops/masks/discs.hpp"
 #include "ops/masks/plans.hpp"
 #include "ops/masks/reference.hpp"
+#include "ops/masks/sorting.hpp"
 
 namespace shapejit {
 namespace detail::masks {
@@ -106,12 +107,13 @@ const Declaration& kGather = gathering<GatherMasks>("gather_masks", "")
                                  .reference(compare_gathering)
                                  .listed();
 
-// The threshold, the direction and last_occluded are each rank's own affair: they do not change what crosses.
-const Declaration& kSuppress = gathering<SuppressMasks>("suppress_masks", " threshold=0.7 reverse=false")
+// The threshold, the direction, last_occluded and prompts are each rank's own affair: they do not change what crosses.
+const Declaration& kSuppress = gathering<SuppressMasks>("suppress_masks", " threshold=0.7 reverse=false prompts=false")
                                    .in(&SuppressMasks::last_occluded, "last_occluded: i64|i32[N]", kPerObject)
                                    .in(&SuppressMasks::iou_threshold, "iou_threshold = threshold")
                                    .in(&SuppressMasks::reverse, "reverse")
-                                   .out(&SuppressMasks::out, "out: f32[N, ...]", "the masks of all ranks")
+                                   .in(&SuppressMasks::prompts, "prompts?: i64|i32[N]", kPerObject)
+                                   .out(&SuppressMasks::out, "out: f32|bf16|f16[N, ...]", "the masks of all ranks")
                                    .out(&SuppressMasks::out_scores, "out_scores if scores: f32[N]", kPerObject)
                                    .out(&SuppressMasks::suppressed, "suppressed: bool[N]", kPerObject)
                                    .out(&SuppressMasks::areas, "areas?: i64[N]", kPerObject)
@@ -143,6 +145,25 @@ const Declaration& kIou = Declare<MaskIou>("mask_iou", "N M H=288 W=288 dtype=f3
                               .make_inputs(make_discs)
                               .listed();
 
+void check_detections(const NmsMasks& call, const RankInfo& /*ranks*/) {
+  check_stack("nms_masks", "masks", call.masks.sizes());
+  check_sortable("nms_masks", call.masks);
+}
+
+const Declaration& kNms =
+    Declare<NmsMasks>("nms_masks", "N H=288 W=288 dtype=f32|bf16|f16|bool|u8 score_threshold=0 iou_threshold=0.5")
+        .rest("H W")
+        .in(&NmsMasks::masks, "masks: dtype[N, ...]")
+        .in(&NmsMasks::scores, "scores: f32|bf16|f16[N]", kPerMask)
+        .in(&NmsMasks::score_threshold, "score_threshold")
+        .in(&NmsMasks::iou_threshold, "iou_threshold")
+        .out(&NmsMasks::keep, "keep: bool[N]", kPerMask)
+        .check(check_detections)
+        .planner(prepare_nms, plans, generic_variants)
+        .reference(compare_nms)
+        .make_inputs(make_discs)
+        .listed();
+
 }  // namespace
 }  // namespace detail::masks
 
@@ -156,6 +177,10 @@ void suppress_masks(Engine& engine, const SuppressMasks& call, Stream stream) {
 
 void mask_iou(Engine& engine, const MaskIou& call, Stream stream) {
   detail::queue(detail::masks::kIou, engine, &call, stream);
+}
+
+void nms_masks(Engine& engine, const NmsMasks& call, Stream stream) {
+  detail::queue(detail::masks::kNms, engine, &call, stream);
 }
 
 Dims gathered_sizes(const Tensor& masks, const ObjectCounts& num_obj_per_gpu, const Group* group, const char* op) {

@@ -1,5 +1,7 @@
 #include "ops/masks/plans.hpp"
 
+#include "ops/masks/sorting.hpp"
+
 namespace shapejit::detail::masks {
 namespace {
 
@@ -19,13 +21,13 @@ class Builder {
   }
 
   Plan sift_and_fill() && {
-    gather_and_pack({.copy = safe_copy(), .bits = true});
+    gather_and_pack({.copy = first_copy(), .bits = true});
     sift();
     return std::move(plan_);
   }
 
   Plan multiply_and_finish() && {
-    gather_and_pack({.copy = safe_copy(), .bits = true, .for_product = true, .clears = true});
+    gather_and_pack({.copy = first_copy(), .bits = true, .for_product = true, .clears = true});
     if (plan_.name == "screen") screen();
     pairs(&LaunchArgs::a);
     finish();
@@ -36,6 +38,19 @@ class Builder {
     pack(&LaunchArgs::a, problem_.dtype, {.bits = true, .for_product = true, .clears = true});
     pack(&LaunchArgs::b, problem_.other_dtype, {.bits = true, .for_product = true});
     pairs(&LaunchArgs::b);
+    return std::move(plan_);
+  }
+
+  Plan nms_masks() && {
+    pack(&LaunchArgs::a, problem_.dtype, {.bits = true, .for_product = true, .clears = true});
+    add_sorting(plan_, &LaunchArgs::sorting);
+    multiply(spec("masks/conflicts", {}, 1),
+             {field(&LaunchArgs::a) / kBits, &LaunchArgs::sums, &LaunchArgs::sorting, &LaunchArgs::least_iou});
+    plan_.steps.emplace_back(
+        dependent_and_capped({.spec = built_in_spec("masks/greedy", {}),
+                              .blocks = in_field(field(&LaunchArgs::sorting) / &Sorting::count, kMostSorted),
+                              .threads = kThreads,
+                              .arguments = {&LaunchArgs::keep, &LaunchArgs::sorting, &LaunchArgs::score_threshold}}));
     return std::move(plan_);
   }
 
@@ -51,7 +66,11 @@ class Builder {
 
   [[nodiscard]] bool grouped() const { return problem_.ranks > 1; }
   [[nodiscard]] bool copies() const { return !grouped() && !problem_.in_place; }
-  [[nodiscard]] int safe_copy() const { return copies() ? kCopySafe : kCopyNone; }
+  [[nodiscard]] int first_copy() const {
+    return !copies() ? kCopyNone : problem_.other_dtype == DType::f32 ? kCopySafe : kCopyAsIs;
+  }
+  [[nodiscard]] Constant out_type() const { return {"Out", problem_.other_dtype}; }
+  [[nodiscard]] Constant prompts() const { return {"kPrompts", problem_.prompted}; }
 
   [[nodiscard]] KernelSpec spec(const char* name, std::vector<Constant> constants, int width) const {
     constants.push_back({"kPixels", plan_.generic ? abi::kDynamic : abi::i64{problem_.pixels}});
@@ -70,7 +89,8 @@ class Builder {
       return std::clamp(payload_bytes(args, dtype, objects), begin, end) - begin;
     };
     plan_.steps.emplace_back(dependent_and_capped(
-        {.spec = spec("masks/gather", {{"T", problem_.dtype}, {"kRanks", int{problem_.ranks}}}, problem_.width),
+        {.spec =
+             spec("masks/gather", {{"T", problem_.dtype}, out_type(), {"kRanks", int{problem_.ranks}}}, problem_.width),
          .blocks = blocks,
          .threads = kGatherThreads,
          .arguments = {&LaunchArgs::out, &LaunchArgs::own_masks, field(&LaunchArgs::objects) / &Objects::out_scores,
@@ -100,42 +120,49 @@ class Builder {
 
   void gather_and_pack(const Packing& packing) {
     if (grouped()) gather();
-    pack(&LaunchArgs::a, grouped() ? DType::f32 : problem_.dtype, packing);
+    pack(&LaunchArgs::a, grouped() ? problem_.other_dtype : problem_.dtype, packing);
+  }
+
+  // Such a kernel touches no pixels, so one width serves all.
+  void multiply(KernelSpec kernel, std::vector<Field> arguments) {
+    plan_.scratch.push_back({field(&LaunchArgs::sums) / &Sums::data, in_field(&LaunchArgs::sums_bytes)});
+    plan_.steps.emplace_back(dependent_and_capped({.spec = std::move(kernel),
+                                                   .blocks = in_field(&LaunchArgs::pairs_blocks),
+                                                   .threads = kThreads,
+                                                   .arguments = std::move(arguments),
+                                                   .blocks_per_multiprocessor = 1}));
   }
 
   void pairs(FieldOf<Operand> second) {
-    plan_.scratch.push_back({field(&LaunchArgs::sums) / &Sums::data, in_field(&LaunchArgs::sums_bytes)});
-    // It touches no pixels, so one width serves all.
-    plan_.steps.emplace_back(
-        dependent_and_capped({.spec = spec("masks/pairs", {{"kSuppress", problem_.task == Task::suppress}}, 1),
-                              .blocks = in_field(&LaunchArgs::pairs_blocks),
-                              .threads = kThreads,
-                              .arguments = {&LaunchArgs::ious, field(&LaunchArgs::a) / kBits, second / kBits,
-                                            &LaunchArgs::sums, &LaunchArgs::objects},
-                              .blocks_per_multiprocessor = 1}));
+    multiply(
+        spec("masks/pairs", {{"kSuppress", problem_.task == Task::suppress}, prompts()}, 1),
+        {&LaunchArgs::ious, field(&LaunchArgs::a) / kBits, second / kBits, &LaunchArgs::sums, &LaunchArgs::objects});
   }
 
   void screen() {
     plan_.scratch.push_back({field(&LaunchArgs::objects) / &Objects::undecided, {.factor = sizeof(abi::u32)}});
     plan_.steps.emplace_back(
-        dependent_and_capped({.spec = spec("masks/screen", {}, 1),
+        dependent_and_capped({.spec = spec("masks/screen", {prompts()}, 1),
                               .blocks = in_field(field(&LaunchArgs::out) / &Stack::count),
                               .threads = kThreads,
                               .arguments = {field(&LaunchArgs::a) / kBits, &LaunchArgs::objects}}));
   }
 
   // The last launch, which writes what `pack` left.
-  KernelStep writing(const char* name, CountField blocks) const {
-    const DType dtype = copies() ? problem_.dtype : DType::f32;
-    return dependent_and_capped({.spec = spec(name, {{"T", dtype}, {"kCopy", safe_copy()}}, problem_.width),
+  KernelStep writing(const char* name, CountField blocks, std::vector<Constant> constants) const {
+    const bool puts_off = first_copy() == kCopySafe;
+    constants.insert(constants.end(), {{"T", puts_off ? problem_.dtype : problem_.other_dtype},
+                                       out_type(),
+                                       {"kCopy", puts_off ? kCopySafe : kCopyNone}});
+    return dependent_and_capped({.spec = spec(name, std::move(constants), problem_.width),
                                  .blocks = in_field(blocks),
                                  .threads = kThreads,
                                  .arguments = {&LaunchArgs::out, field(&LaunchArgs::a) / &Operand::stack,
                                                field(&LaunchArgs::a) / kBits, &LaunchArgs::objects}});
   }
 
-  void sift() { plan_.steps.emplace_back(writing("masks/sift", &LaunchArgs::sift_blocks)); }
-  void finish() { plan_.steps.emplace_back(writing("masks/finish", field(&LaunchArgs::a) / &Operand::segments)); }
+  void sift() { plan_.steps.emplace_back(writing("masks/sift", &LaunchArgs::sift_blocks, {prompts()})); }
+  void finish() { plan_.steps.emplace_back(writing("masks/finish", field(&LaunchArgs::a) / &Operand::segments, {})); }
 
   const Problem& problem_;
   Plan plan_;
@@ -147,6 +174,7 @@ std::vector<Plan> plans(const Problem& problem, Arch /*arch*/) {
   const auto named = [&](const char* name) { return Builder(problem, name); };
   if (problem.task == Task::gather) return {named("direct").gather_masks(), named("generic").gather_masks()};
   if (problem.task == Task::iou) return {named("product").mask_iou(), named("generic").mask_iou()};
+  if (problem.task == Task::nms) return {named("product").nms_masks(), named("generic").nms_masks()};
 
   if (!problem.few)
     return {named("screen").multiply_and_finish(), named("product").multiply_and_finish(),
@@ -155,7 +183,8 @@ std::vector<Plan> plans(const Problem& problem, Arch /*arch*/) {
 }
 
 std::vector<Problem> generic_variants(const Problem& problem) {
-  const bool may_be_in_place = problem.ranks == 1 && problem.dtype == DType::f32 && problem.task != Task::iou;
+  const bool may_be_in_place = problem.ranks == 1 && problem.dtype == problem.other_dtype &&
+                               (problem.task == Task::gather || problem.task == Task::suppress);
   std::vector<Problem> all(may_be_in_place ? 8 : 4, problem);
   for (std::size_t i = 0; i < all.size(); ++i) {
     all[i].pixels = 4;

@@ -30,10 +30,8 @@ std::uint8_t width_of(const Stack& stack, DType dtype) {
                                                                                                                : 1;
 }
 
-List list_of(const std::optional<Tensor>& tensor) {
-  if (!tensor || tensor->elements() == 0) return {};
-  return {.data = tensor->data(), .stride = tensor->strides()[0], .element = element_of(tensor->dtype())};
-}
+// A bool is read as a byte, whatever value that holds.
+DType read_as(const Tensor& stack) { return stack.dtype() == DType::boolean ? DType::u8 : stack.dtype(); }
 
 Operand operand_of(const Stack& stack) {
   const std::int64_t segments = pieces(stack.pixels, kSegmentPixels);
@@ -71,6 +69,12 @@ abi::u32 column_step(const Tensor& masks) {
   return UINT32_MAX / static_cast<abi::u32>(std::clamp<std::int64_t>(width, 1, UINT32_MAX));
 }
 
+// Those on and below the diagonal.
+std::int64_t lower_tiles(std::int64_t count) {
+  const std::int64_t down = ceil_div(count, kTile);
+  return down * (down + 1) / 2;
+}
+
 // Tiles are shared among blocks if they are few, and their sums take no more than `spare_bytes`.
 void divide_pairs(LaunchArgs& args, std::int64_t tiles, std::int64_t spare_bytes) {
   const std::int64_t stretches = pieces(args.a.stack.pixels, kStepPixels) / kShortestStretch;
@@ -105,11 +109,11 @@ Problem gathering_problem(Task task, const Struct& call, const RankInfo& ranks, 
   }
   args.a = operand_of(ranks.ranks > 1 ? args.out : args.own_masks);
   return {.pixels = args.out.pixels,
-          .ranks = static_cast<std::uint16_t>(ranks.ranks),
+          .ranks = static_cast<std::uint8_t>(ranks.ranks),
           .task = task,
           .dtype = call.masks.dtype(),
-          .other_dtype = DType::f32,
-          .width = std::min(width_of(args.out, DType::f32), width_of(args.own_masks, call.masks.dtype())),
+          .other_dtype = call.out.dtype(),
+          .width = std::min(width_of(args.out, call.out.dtype()), width_of(args.own_masks, call.masks.dtype())),
           .in_place = ranks.ranks == 1 && call.masks.elements() > 0 && is_rows_of(call.masks, call.out, 0),
           .few = false};
 }
@@ -118,6 +122,17 @@ Problem gathering_problem(Task task, const Struct& call, const RankInfo& ranks, 
 
 std::int64_t payload_bytes(const LaunchArgs& args, DType dtype, std::int64_t objects) {
   return (args.scored ? score_bytes(objects) : 0) + objects * args.out.pixels * size_of(dtype);
+}
+
+List list_of(const std::optional<Tensor>& tensor) {
+  if (!tensor || tensor->elements() == 0) return {};
+  return {.data = tensor->data(), .stride = tensor->strides()[0], .element = element_of(tensor->dtype())};
+}
+
+float rounded_to(DType dtype, float value) {
+  Array rounded(dtype, {1});
+  rounded.set(0, value);
+  return static_cast<float>(rounded.get(0));
 }
 
 Stack stack_of(const Tensor& tensor) {
@@ -161,7 +176,12 @@ Problem prepare_gathering(const GatherMasks& call, const RankInfo& ranks, Launch
 }
 
 Problem prepare_suppression(const SuppressMasks& call, const RankInfo& ranks, LaunchArgs& args) {
+  if (const DType own = call.masks.dtype(); call.out.dtype() != DType::f32 && call.out.dtype() != own) {
+    reject("suppress_masks: out is {}, but must be f32{}", to_string(call.out.dtype()),
+           own == DType::f32 ? "" : text(", or {} like masks", to_string(own)));
+  }
   Problem problem = gathering_problem(Task::suppress, call, ranks, args);
+  args.objects.prompts = list_of(call.prompts);
   args.objects.last_occluded = list_of(call.last_occluded);
   args.objects.suppressed = list_of(call.suppressed);
   args.objects.areas = list_of(call.areas);
@@ -169,14 +189,14 @@ Problem prepare_suppression(const SuppressMasks& call, const RankInfo& ranks, La
   args.objects.reverse = call.reverse;
 
   const std::int64_t count = args.out.count;
-  const std::int64_t tiles_down = ceil_div(count, kTile);
   const std::int64_t allowance = call.out.elements() * size_of(DType::f32) / 16;
-  divide_pairs(args, tiles_down * (tiles_down + 1) / 2,
+  divide_pairs(args, lower_tiles(count),
                allowance - args.a.steps_bytes - kOverread * kStepBytes - args.a.areas_bytes - kScratchPadding);
   args.sift_blocks = sift_blocks(args.out);
   args.objects.put_off_risk = put_off_risk(args);
   args.a.bits.column_step = column_step(call.out);
   problem.few = count <= kMostSifted;
+  problem.prompted = call.prompts.has_value();
   return problem;
 }
 
@@ -186,8 +206,6 @@ Problem prepare_iou(const MaskIou& call, const RankInfo& /*ranks*/, LaunchArgs& 
   args.ious = make_view(call.out.data(), {args.a.stack.count, 1, args.b.stack.count},
                         {call.out.strides()[0], 0, call.out.strides()[1]});
   divide_pairs(args, ceil_div(args.a.stack.count, kTile) * ceil_div(args.b.stack.count, kTile), INT64_MAX);
-  // A bool is read as a byte, whatever value that holds.
-  const auto read_as = [](const Tensor& stack) { return stack.dtype() == DType::boolean ? DType::u8 : stack.dtype(); };
   return {.pixels = args.a.stack.pixels,
           .ranks = 1,
           .task = Task::iou,
@@ -195,6 +213,26 @@ Problem prepare_iou(const MaskIou& call, const RankInfo& /*ranks*/, LaunchArgs& 
           .other_dtype = read_as(call.b),
           // The width sets the order of the bits, so both stacks must use the same.
           .width = std::min(width_of(args.a.stack, call.a.dtype()), width_of(args.b.stack, call.b.dtype())),
+          .in_place = false,
+          .few = false};
+}
+
+Problem prepare_nms(const NmsMasks& call, const RankInfo& /*ranks*/, LaunchArgs& args) {
+  args.a = operand_of(stack_of(call.masks));
+  const std::int64_t count = args.a.stack.count;
+  divide_pairs(args, lower_tiles(count), INT64_MAX);
+  args.sorting.scores = list_of(call.scores);
+  args.sorting.count = count;
+  args.sorting.cleared_words = count * ceil_div(count, 32);
+  args.keep = list_of(call.keep);
+  args.score_threshold = rounded_to(call.scores.dtype(), call.score_threshold);
+  args.least_iou = std::nextafter(call.iou_threshold, HUGE_VALF);
+  return {.pixels = args.a.stack.pixels,
+          .ranks = 1,
+          .task = Task::nms,
+          .dtype = read_as(call.masks),
+          .other_dtype = DType::f32,
+          .width = width_of(args.a.stack, call.masks.dtype()),
           .in_place = false,
           .few = false};
 }

@@ -1,4 +1,4 @@
-// From a call's tensors to its problem and its LaunchArgs, for all three mask operators.
+// From a call's tensors to its problem and its LaunchArgs, for the operators that pack masks into bits.
 #pragma once
 
 #include <cstdint>
@@ -12,18 +12,19 @@ namespace shapejit::detail::masks {
 
 using namespace abi::masks;
 
-enum class Task : std::uint8_t { gather, suppress, iou };
+enum class Task : std::uint8_t { gather, suppress, iou, nms };
 
 // All that changes the plan. The number of objects does not, but for `few`.
 struct Problem {
   std::int64_t pixels;
-  std::uint16_t ranks;
+  std::uint8_t ranks;
   Task task;
   DType dtype;
-  DType other_dtype;   // of mask_iou's b
+  DType other_dtype;   // of mask_iou's b, or of `out`
   std::uint8_t width;  // the pixels that one access may move, in every stack of the call
   bool in_place;       // this rank's masks are already in `out`
   bool few;            // a block has a thread for every object
+  bool prompted = false;
 };
 
 // A stack with its packed form in workspace.
@@ -52,12 +53,22 @@ struct LaunchArgs {
   Sums sums, no_sums;
   std::int64_t sums_bytes, pairs_blocks;
   std::int64_t sift_blocks;
+
+  // Of nms_masks.
+  Sorting sorting;
+  List keep;
+  float score_threshold, least_iou;
 };
 
 // The bytes that a rank with so many objects sends to each other one.
 std::int64_t payload_bytes(const LaunchArgs& args, DType dtype, std::int64_t objects);
 
 std::int64_t pixels_in(const Dims& stack);
+
+List list_of(const std::optional<Tensor>& tensor);
+
+// As PyTorch rounds a number that it compares with a tensor of this type.
+float rounded_to(DType dtype, float value);
 
 // With the axes of a mask merged where they can be.
 Stack stack_of(const Tensor& tensor);
@@ -68,5 +79,6 @@ bool is_rows_of(const Tensor& part, const Tensor& whole, std::int64_t first);
 Problem prepare_gathering(const GatherMasks& call, const RankInfo& ranks, LaunchArgs& args);
 Problem prepare_suppression(const SuppressMasks& call, const RankInfo& ranks, LaunchArgs& args);
 Problem prepare_iou(const MaskIou& call, const RankInfo& ranks, LaunchArgs& args);
+Problem prepare_nms(const NmsMasks& call, const RankInfo& ranks, LaunchArgs& args);
 
 }  // namespace shapejit::detail::masks

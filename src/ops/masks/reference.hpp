@@ -5,14 +5,12 @@
 
 namespace shapejit::detail::masks {
 
-// [N, M] f32.
-Array reference_iou(const Array& a, const Array& b);
-
-// "out", "suppressed" and "areas", from the masks of all ranks.
-Arrays reference_suppression(const Array& masks, const Array& last_occluded, float threshold, bool reverse);
+// Each object's, or zeros if the inputs have none.
+std::vector<std::int64_t> prompts_in(const Arrays& inputs);
 
 Verdict compare_gathering(const Keys& keys, const Arrays& inputs, const Arrays& results);
 Verdict compare_suppression(const Keys& keys, const Arrays& inputs, const Arrays& results);
 Verdict compare_iou(const Keys& keys, const Arrays& inputs, const Arrays& results);
+Verdict compare_nms(const Keys& keys, const Arrays& inputs, const Arrays& results);
 
 }  // namespace shapejit::detail::masks
