@@ -17,6 +17,7 @@
 #include "shapejit/log.hpp"
 #include "shapejit/masks.hpp"
 #include "shapejit/operators.hpp"
+#include "shapejit/resized_masks.hpp"
 #include "shapejit/rope_index.hpp"
 #include "shapejit/runtime.hpp"
 #include "shapejit/shape_list.hpp"

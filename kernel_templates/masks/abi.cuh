@@ -101,6 +101,34 @@ struct Sorting {
   i64 cleared_words;
 };
 
+// Of resized masks, a warp surveys so many rows of the source, and interpolates a patch of the result.
+inline constexpr int kSurveyedRows = 4;
+inline constexpr int kPatchRows = 4;
+inline constexpr int kPatchColumns = 128;
+inline constexpr int kPatchThreads = 128;
+
+// What is counted for each resized mask.
+inline constexpr int kContestTallies = 2;
+inline constexpr int kRenderTallies = 5;
+inline constexpr u32 kMostTallyCopies = 16;
+
+struct Axis {
+  u32 from, to;
+  float scale;  // from / to
+};
+
+// A job is one strip of columns in one band of rows. If rows are added, the gaps between the source's are cut into
+// bands; otherwise each row of the result is one.
+struct Resizing {
+  View masks;
+  Axis down, across;
+  bool copies;  // neither size changes
+  u32 strips, bands_in_gap, jobs;
+  u32 zone_step;     // 2^32 over the source's width
+  u32 tally_copies;  // a power of two
+  u32* busy;         // in workspace: [row][mask], a bit for each zone
+};
+
 // A payload starts with its objects' scores as f32, padded to 16 bytes.
 SHAPEJIT_BOTH_SIDES i64 score_bytes(i64 objects) { return (objects + 3) / 4 * 16; }
 

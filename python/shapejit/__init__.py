@@ -11,6 +11,7 @@ from shapejit._ops.gather_linear import gather_linear
 from shapejit._ops.hyena_conv import hyena_conv
 from shapejit._ops.hyena_mixer import hyena_mixer
 from shapejit._ops.masks import gather_masks, mask_iou, nms_masks, suppress_masks
+from shapejit._ops.resized_masks import render_masks, suppress_shrunken
 from shapejit._ops.rope_index import rope_index
 from shapejit._own.async_kernel import AsyncKernel, compile_async
 from shapejit._own.build import Build, build
@@ -43,9 +44,11 @@ __all__ = [
     "nms_masks",
     "operator",
     "reduce_scatter",
+    "render_masks",
     "rope_index",
     "stats",
     "suppress_masks",
+    "suppress_shrunken",
     "tune",
     "tuned",
     "wait_for_compiles",

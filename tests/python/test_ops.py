@@ -46,6 +46,8 @@ def examples(device, group):
         "suppress_masks_with_prompts_into": (logits, None, None, last, 0.6, False, last % 2, False, logits.clone()),
         "suppress_masks_with_prompts_across": (logits, scores, [9], last, 0.6, True, last % 2, False, group),
         "nms_masks": (*tracked(logits, scores), -0.5, 0.1),
+        "suppress_shrunken": (*tracked(logits), 30, 44, last % 2, 0.3),
+        "render_masks": (*tracked(logits), 30, 44, None, scores),
         "mask_iou": (*tracked(logits), logits[:4].clone()),
         "hyena_conv": conv,
         "hyena_conv_into": (*conv, conv[0].new_zeros(1, 600, 4)),

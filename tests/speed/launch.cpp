@@ -144,8 +144,10 @@ TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
       {"mask_iou", {{"N", "4"}, {"M", "4"}, {"H", "32"}, {"W", "32"}}},
       {"nms_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
       {"reduce_scatter", {{"R", "4"}, {"B", "12"}, {"W", "32"}}},
+      {"render_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
       {"rope_index", {{"B", "2"}, {"S", "64"}}},
-      {"suppress_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}}};
+      {"suppress_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
+      {"suppress_shrunken", {{"N", "4"}, {"H", "32"}, {"W", "32"}}}};
   const detail::cuda::ScopedContext entered(detail::cuda::context_on(0));
   const Buffer workspace(engine, std::size_t{1} << 20);
   Options options = options_for(backend);
