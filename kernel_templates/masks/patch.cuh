@@ -5,7 +5,6 @@
 // they are a warp apart.
 #pragma once
 
-#include "shapejit/common/memory.cuh"
 #include "shapejit/common/reduce.cuh"
 #include "shapejit/masks/resizing.cuh"
 
@@ -37,19 +36,6 @@ class Patch {
 
   __device__ __forceinline__ bool is_busy(u32 mask) const {
     return ((busy_zones(resizing_, down_[0].first, mask) | busy_zones(resizing_, down_[0].second, mask)) & zones_) != 0;
-  }
-
-  // Each lane may name a mask of its own. The whole warp calls this.
-  __device__ __forceinline__ void prefetch(u32 mask, bool wanted) const {
-    constexpr u32 kIntervals = 4;
-    const u32 first = __shfl_sync(~0U, across_[0].first, 0);
-    const u32 span = __shfl_sync(~0U, across_[kLaneColumns - 1].second, 31) - first;
-    if (!wanted) return;
-#pragma unroll
-    for (u32 i = 0; i <= kIntervals; ++i) {
-      prefetch_to_l2(at(row_of(mask, down_[0].first), first + span * i / kIntervals));
-      prefetch_to_l2(at(row_of(mask, down_[0].second), first + span * i / kIntervals));
-    }
   }
 
   // Calls visit(r, c, logit) for this lane's pixels.
@@ -86,11 +72,9 @@ class Patch {
 // The objects at 32 places of the order, a lane for each.
 struct Batch {
   __device__ __forceinline__ Batch(const Patch& patch, const Sorting& sorting, u32 first)
-      : place(first + threadIdx.x % 32), own(sorting.order[least<u32>(place, sorting.count - 1)]) {
-    const bool is_busy = patch.is_busy(own.object) & (place < sorting.count);
-    patch.prefetch(own.object, is_busy);
-    busy = __ballot_sync(~0U, is_busy);
-  }
+      : place(first + threadIdx.x % 32),
+        own(sorting.order[least<u32>(place, sorting.count - 1)]),
+        busy(__ballot_sync(~0U, patch.is_busy(own.object) & (place < sorting.count))) {}
 
   u32 place;
   Sorted own;
