@@ -1,8 +1,8 @@
-#include "ops/masks/discs.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <tuple>
+
+#include "ops/masks/operator.hpp"
 
 namespace shapejit::detail::masks {
 

@@ -1,11 +1,9 @@
+#include "ops/masks/operator.hpp"
+
 #include <numeric>
 
 #include "core/error.hpp"
 #include "op/declare.hpp"
-#include "ops/masks/discs.hpp"
-#include "ops/masks/plans.hpp"
-#include "ops/masks/reference.hpp"
-#include "ops/masks/sorting.hpp"
 
 namespace shapejit {
 namespace detail::masks {

@@ -1,6 +1,4 @@
-#include "ops/masks/plans.hpp"
-
-#include "ops/masks/sorting.hpp"
+#include "ops/masks/operator.hpp"
 
 namespace shapejit::detail::masks {
 namespace {

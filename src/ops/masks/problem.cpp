@@ -1,10 +1,9 @@
-#include "ops/masks/problem.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "core/numbers.hpp"
+#include "ops/masks/operator.hpp"
 #include "plan/layout.hpp"
 
 namespace shapejit::detail::masks {

@@ -1,11 +1,9 @@
-#include "ops/masks/reference.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "op/comparison.hpp"
-#include "ops/masks/problem.hpp"
+#include "ops/masks/operator.hpp"
 
 namespace shapejit::detail::masks {
 namespace {

@@ -3,9 +3,7 @@
 
 #include <array>
 
-#include "op/keys.hpp"
-#include "ops/masks/problem.hpp"
-#include "plan/built_in.hpp"
+#include "ops/masks/operator.hpp"
 #include "shapejit/resized_masks.hpp"
 
 namespace shapejit::detail::masks::resized {

@@ -1,8 +1,6 @@
 #include "core/error.hpp"
 #include "op/declare.hpp"
-#include "ops/masks/discs.hpp"
 #include "ops/masks/resized.hpp"
-#include "ops/masks/sorting.hpp"
 
 namespace shapejit {
 namespace detail::masks::resized {

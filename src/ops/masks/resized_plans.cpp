@@ -1,5 +1,4 @@
 #include "ops/masks/resized.hpp"
-#include "ops/masks/sorting.hpp"
 
 namespace shapejit::detail::masks::resized {
 namespace {

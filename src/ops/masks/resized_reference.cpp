@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "op/comparison.hpp"
-#include "ops/masks/reference.hpp"
 #include "ops/masks/resized.hpp"
 
 namespace shapejit::detail::masks::resized {

@@ -1,7 +1,5 @@
-#include "ops/masks/sorting.hpp"
-
 #include "core/error.hpp"
-#include "plan/built_in.hpp"
+#include "ops/masks/operator.hpp"
 
 namespace shapejit::detail::masks {
 

@@ -1,11 +1,13 @@
-// From a call's tensors to its problem and its LaunchArgs, for the operators that pack masks into bits.
+// What the sources of the mask operators share, in the order in which a call meets them.
 #pragma once
 
 #include <cstdint>
+#include <random>
 
 #include "common/abi.cuh"
 #include "masks/abi.cuh"
-#include "op/declaration.hpp"
+#include "op/keys.hpp"
+#include "plan/built_in.hpp"
 #include "shapejit/masks.hpp"
 
 namespace shapejit::detail::masks {
@@ -80,5 +82,33 @@ Problem prepare_gathering(const GatherMasks& call, const RankInfo& ranks, Launch
 Problem prepare_suppression(const SuppressMasks& call, const RankInfo& ranks, LaunchArgs& args);
 Problem prepare_iou(const MaskIou& call, const RankInfo& ranks, LaunchArgs& args);
 Problem prepare_nms(const NmsMasks& call, const RankInfo& ranks, LaunchArgs& args);
+
+// "sift" dismisses most pairs unseen, and serves suppress_masks with few objects. "product" compares all pairs on the
+// tensor cores. "screen" tries the first on many objects, and falls back on the second. "direct" is gather_masks.
+// "generic" is one of the others with the size of a mask left to the launch.
+std::vector<Plan> plans(const Problem& problem, Arch arch);
+std::vector<Problem> generic_variants(const Problem& problem);
+
+inline constexpr const char* kPerMask = "one for each mask";
+
+// For the operators that take objects in order of prompt and score. Throws if there are too many.
+void check_sortable(const char* op, const Tensor& masks);
+
+// The step before it must wait for its own predecessor, and have blocks whenever there are objects.
+void add_sorting(Plan& plan, FieldOf<Sorting> sorting);
+
+// Each object's, or zeros if the inputs have none.
+std::vector<std::int64_t> prompts_in(const Arrays& inputs);
+
+Verdict compare_gathering(const Keys& keys, const Arrays& inputs, const Arrays& results);
+Verdict compare_suppression(const Keys& keys, const Arrays& inputs, const Arrays& results);
+Verdict compare_iou(const Keys& keys, const Arrays& inputs, const Arrays& results);
+Verdict compare_nms(const Keys& keys, const Arrays& inputs, const Arrays& results);
+
+// Noisy discs, of which every fourth is a near twin of the one before, so that some are suppressed.
+void draw_discs(Array& stack, std::mt19937_64& random);
+
+// Such discs for each stack that is missing, and small whole numbers for each list.
+void make_discs(const Keys& keys, Arrays& inputs, std::mt19937_64& random);
 
 }  // namespace shapejit::detail::masks
