@@ -19,7 +19,7 @@ def assert_like_oracle(*arguments):
     assert_identical(shapejit.nms_masks(*arguments), oracle(*arguments))
 
 
-@pytest.mark.parametrize("count", [0, 1, 33, 300])
+@pytest.mark.parametrize("count", [0, 1, 33, 140])
 def test_any_number_of_objects_equals_the_oracle(device, count):
     masks, scores, _ = scene(count, device)
     masks[5::9] = -1

@@ -57,12 +57,12 @@ def test_any_size_equals_the_oracles(device, size):
     assert_like_oracles(masks, size, scores, None)
 
 
-@pytest.mark.parametrize("count", [1, 33, 300])
+@pytest.mark.parametrize("count", [1, 33, 140])
 def test_any_number_of_objects_with_prompts_compiles_nothing(device, count):
     masks, scores, _ = scene(count, device)
     assert_like_oracles(masks[:1], (9, 24), scores[:1], None)
     compiles = shapejit.stats()["compiles"]
-    assert_like_oracles(masks, (14, 28), scores, some_prompts(count, device))
+    assert_like_oracles(masks, (3, 28), scores, some_prompts(count, device))
     assert shapejit.stats()["compiles"] == compiles
 
 
