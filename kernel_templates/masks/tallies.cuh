@@ -2,6 +2,7 @@
 // since atomics on one line take turns.
 #pragma once
 
+#include "shapejit/common/order.cuh"
 #include "shapejit/masks/lists.cuh"
 
 namespace shapejit {
@@ -44,5 +45,14 @@ class Tallies {
   u32* data_;
   u32 count_, copies_;
 };
+
+// Once the tallies are complete, calls visit(place, object) if this thread has one.
+template <class Visit>
+__device__ __forceinline__ void for_own_object(const Sorting& sorting, Visit visit) {
+  const u32 place = blockIdx.x * blockDim.x + threadIdx.x;
+  wait_for_predecessor();
+  admit_successor();
+  if (place < sorting.count) visit(place, sorting.order[place].object);
+}
 
 }  // namespace shapejit
