@@ -9,6 +9,7 @@
 #include "shapejit/collectives.hpp"
 #include "shapejit/engine.hpp"
 #include "shapejit/error.hpp"
+#include "shapejit/fill_holes.hpp"
 #include "shapejit/gather_linear.hpp"
 #include "shapejit/group.hpp"
 #include "shapejit/hyena_conv.hpp"

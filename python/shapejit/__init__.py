@@ -7,6 +7,7 @@ from shapejit import _native
 from shapejit._errors import ArgumentError, Error
 from shapejit._group import Group
 from shapejit._ops.collectives import all_gather, reduce_scatter
+from shapejit._ops.fill_holes import fill_holes
 from shapejit._ops.gather_linear import gather_linear
 from shapejit._ops.hyena_conv import hyena_conv
 from shapejit._ops.hyena_mixer import hyena_mixer
@@ -35,6 +36,7 @@ __all__ = [
     "check",
     "compile",
     "compile_async",
+    "fill_holes",
     "gather_linear",
     "gather_masks",
     "hyena_conv",

@@ -49,6 +49,8 @@ def examples(device, group):
         "suppress_shrunken": (*tracked(logits), 30, 44, last % 2, 0.3),
         "render_masks": (*tracked(logits), 30, 44, None, scores),
         "mask_iou": (*tracked(logits), logits[:4].clone()),
+        "fill_holes": (*tracked(logits), 4),
+        "fill_holes_into": (logits, 4, torch.zeros_like(logits)),
         "hyena_conv": conv,
         "hyena_conv_into": (*conv, conv[0].new_zeros(1, 600, 4)),
         "hyena_conv_across": (*conv, group),

@@ -136,6 +136,7 @@ std::array<double, sizeof...(Work)> warm_times(Engine& engine, Stream stream, co
 TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
   const std::map<std::string_view, Shape> small{
       {"all_gather", {{"R", "4"}, {"B", "12"}, {"H", "32"}}},
+      {"fill_holes", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
       {"gather_linear", {{"R", "4"}, {"B", "12"}, {"H", "32"}, {"K", "56"}}},
       {"gather_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
       {"hyena_conv", {{"D", "64"}, {"L", "256"}, {"K", "7"}}},
