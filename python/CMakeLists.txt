@@ -17,7 +17,7 @@ else()
   # An importable package for PYTHONPATH=<build>/python.
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY shapejit)
   file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-       shapejit/*.py shapejit/*.pyi shapejit/py.typed)
+       shapejit/*.py shapejit/*.pyi shapejit/*.cu shapejit/py.typed)
   foreach(file IN LISTS package_files)
     configure_file("${file}" "${file}" COPYONLY)
   endforeach()

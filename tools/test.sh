@@ -14,8 +14,9 @@ unset PYTHONDONTWRITEBYTECODE # dozens of processes import PyTorch, which pip is
 
 install_test_packages() {
   install_python_packages -r tools/requirements-test.txt
-  [[ -d build/cuda12 ]] || "$venv/bin/pip" install -q --disable-pip-version-check --no-warn-conflicts --target build/cuda12 \
-    'cuda-toolkit[nvrtc,cudart,nvcc,cccl]==12.4.1'
+  install_python_packages --no-deps sam3==0.1.4 # its steps on masks need none of them
+  [[ -d build/cuda12 ]] || "$venv/bin/pip" install -q --disable-pip-version-check --no-warn-conflicts \
+    --target build/cuda12 'cuda-toolkit[nvrtc,cudart,nvcc,cccl]==12.4.1'
 }
 
 # Clang builds for ASan, emulated kernels included, in half of GCC's time. llvm-19 names the lines in its reports.

@@ -22,6 +22,10 @@ def for_the_emulator(source):
 
 
 def context_of(block, device):
+    if "patch(model, processor)" in block.text:
+        import tiny_sam3
+
+        return {"model": tiny_sam3.model(), "processor": tiny_sam3.processor()}
     if "patch(model)" not in block.text:
         return {}
     if "integrations.vortex" in block.text:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import shapejit
+from shapejit.integrations._comparing import difference, f32_on_the_cpu
 from shapejit.integrations._eager_op import SECONDS, TOKEN_TYPES, Result
 from shapejit.integrations._stand_in import StandIn
 
@@ -71,30 +70,12 @@ def _probes(stand_in: StandIn) -> dict[str, dict[str, Tensor]]:
 def _difference(theirs: Any, ours: Result) -> str | None:
     if not isinstance(theirs, tuple) or len(theirs) != 2 or not all(isinstance(each, Tensor) for each in theirs):
         return "the model does not return two tensors"
-    for name, expected, got in zip(("position_ids", "deltas"), theirs, ours, strict=True):
-        if (expected.shape, expected.dtype) != (got.shape, got.dtype):
-            return f"the model's {name} are {expected.dtype} {list(expected.shape)}, not {got.dtype} {list(got.shape)}"
-        unequal = (expected.cpu() != got.cpu()).nonzero()
-        if len(unequal):
-            at = unequal[0].tolist()
-            return f"the model's {name}{at} is {int(expected[tuple(at)])}, not {int(got[tuple(at)])}"
-    return None
-
-
-@contextlib.contextmanager
-def _f32_by_default() -> Iterator[None]:
-    """The conventions are those of f32. The stand-in looks at the default dtype itself, at each call."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
+    return difference("position_ids", theirs[0], ours[0]) or difference("deltas", theirs[1], ours[1])
 
 
 def mismatch(stand_in: StandIn, device: torch.device) -> str | None:
     """The first way in which the original differs from the stand-in, whose kernels run on `device`."""
-    with torch.device("cpu"), _f32_by_default():
+    with f32_on_the_cpu():
         for title, probe in _probes(stand_in).items():
             masked = {"attention_mask": torch.ones_like(probe["input_ids"]), **probe}  # so that one kernel serves both
             try:
@@ -105,6 +86,6 @@ def mismatch(stand_in: StandIn, device: torch.device) -> str | None:
                 theirs = stand_in.__wrapped__(**probe)
             except Exception as error:
                 return f"on {title}, the model raises {error!r}"
-            if difference := _difference(theirs, ours):
-                return f"on {title}, {difference}"
+            if found := _difference(theirs, ours):
+                return f"on {title}, {found}"
     return None

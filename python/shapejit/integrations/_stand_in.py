@@ -14,6 +14,9 @@ from torch import Tensor
 import shapejit
 from shapejit.integrations._devices import kernels_reach
 from shapejit.integrations._eager_op import SECONDS, TOKEN_TYPES, Result, call_in_graph, register
+from shapejit.integrations._replacement import Replacement
+
+METHOD = "get_rope_index"
 
 _WHOLE_SECONDS = ("qwen2.5-vl@4.57", "qwen2.5-vl@5.17")
 
@@ -48,18 +51,18 @@ def _is_exporting() -> bool:
     return torch.compiler.is_exporting()
 
 
-class StandIn:
+class StandIn(Replacement):
     """Takes the original's arguments, and hands it the calls that `rope_index` would not answer alike.
 
-    It is an object and not a closure so that a patched model can be copied and pickled. The configuration is read once,
-    because its attributes are slow to get.
+    The configuration is read once, because its attributes are slow to get.
     """
 
-    def __init__(self, original: Callable[..., Result], config: Any, convention: str, *, shadows: bool) -> None:
-        self.__wrapped__ = original  # inspect.signature follows this name
-        self.convention = convention
-        self.shadows = shadows  # the original was the instance's own attribute, not its class's
-        parameters = inspect.signature(original).parameters.values()
+    __wrapped__: Callable[..., Result]
+
+    def __init__(self, owner: Any, convention: str) -> None:
+        super().__init__(owner, METHOD)
+        self.convention, config = convention, owner.config
+        parameters = inspect.signature(self.__wrapped__).parameters.values()
         self.names = tuple(each.name for each in parameters if each.kind is not each.VAR_KEYWORD)
         self._ignores_others = len(self.names) < len(parameters)
         self._typed = TOKEN_TYPES in self.names

@@ -11,8 +11,8 @@ from typing import Any
 from torch.nn import Module
 
 from shapejit import ArgumentError
-from shapejit._errors import a_type
 from shapejit.integrations._devices import probing_device
+from shapejit.integrations._models import is_a, root_of
 from shapejit.integrations._vortex_forward import Forward
 from shapejit.integrations._vortex_probe import kind_of, mismatch
 
@@ -25,11 +25,11 @@ def patch(model: Any) -> int:
     `model` is an `evo2.Evo2`, or a module that is or holds vortex's `HyenaCascade`. Mixers whose settings or answers to
     a probe differ from the operator's stay as they are, with one warning. Patching again reads the settings anew.
     """
-    root = _root(model)
+    root = root_of(model, "an evo2.Evo2")
     device = probing_device(root, "hyena_mixer")
     mixers = _mixers(root)
     in_blocks = {
-        child for block in root.modules() if _is(block, "ParallelGatedConvBlock") for child in block.children()
+        child for block in root.modules() if is_a(block, "ParallelGatedConvBlock") for child in block.children()
     }
 
     probed: dict[object, str | None] = {}
@@ -59,24 +59,13 @@ def patch(model: Any) -> int:
 
 def unpatch(model: Any) -> None:
     """Give the mixers their own `forward` back. A model that is not patched stays as it is."""
-    for mixer in _mixers(_root(model)):
+    for mixer in _mixers(root_of(model, "an evo2.Evo2")):
         if isinstance(vars(mixer).get("forward"), Forward):
             del mixer.forward
 
 
-def _is(module: Module, name: str) -> bool:
-    return any(each.__name__ == name for each in type(module).__mro__)
-
-
-def _root(model: Any) -> Module:
-    root = model if isinstance(model, Module) else getattr(model, "model", None)
-    if not isinstance(root, Module):
-        raise ArgumentError(f"model is {a_type(model)}, but must be an evo2.Evo2 or a torch.nn.Module")
-    return root
-
-
 def _mixers(root: Module) -> list[Any]:
-    mixers = [each for each in root.modules() if _is(each, "HyenaCascade")]
+    mixers = [each for each in root.modules() if is_a(each, "HyenaCascade")]
     if not mixers:
         raise ArgumentError(
             f"model must hold vortex's HyenaCascade, as a StripedHyena does, but this {type(root).__name__} holds none"
