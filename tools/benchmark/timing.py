@@ -96,12 +96,13 @@ def host_time(function: Function, arguments: Arguments = ()) -> float:
     return statistics.median(times[3:])
 
 
-def wall_time(call: Callable[[], Any]) -> float:
-    """Until the GPU is idle again: the median of half a second's calls, and of at least five."""
+def wall_time(call: Callable[[], Any], seconds: float = 0.5, reset: Callable[[], Any] = lambda: None) -> float:
+    """Until the GPU is idle again: the median of so many seconds' calls, and of at least five. `reset` is not timed."""
     times: list[float] = []
-    torch.cuda.synchronize()
-    deadline = time.perf_counter() + 0.5
+    deadline = time.perf_counter() + seconds
     while len(times) < 5 or time.perf_counter() < deadline:
+        reset()
+        torch.cuda.synchronize()
         start = time.perf_counter()
         call()
         torch.cuda.synchronize()

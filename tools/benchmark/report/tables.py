@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from benchmark.report import sam3
 from benchmark.report.markdown import figure, span, table, times
 from benchmark.results import Card, Row
 
@@ -107,6 +108,11 @@ def patched(section: str, heading: str, library: str, cards: list[Card]) -> str:
         lambda row: [row["title"], figure(row["us"][library]), figure(row["us"]["shapejit"])],
         speed_up,
     )
+
+
+def frame(form: Callable[[str, dict[str, Row]], str], cards: list[Card]) -> str:
+    card, rows = latest(cards, "sam3")
+    return form(card, rows) if rows else NOT_MEASURED
 
 
 def plans_of(card: Card) -> dict[str, Row]:
@@ -247,6 +253,8 @@ BLOCKS: dict[str, Callable[[list[Card]], str]] = {
     "hyena": partial(operator, "hyena/", "hyena_conv in bf16: B, D, L, taps"),
     "mixer": mixer,
     "evo2": partial(patched, "evo2", "Evo 2 7B: layer, work", "vortex"),
+    "sam3": partial(frame, sam3.steps),
+    "sam3-headline": partial(frame, sam3.headline),
     "generic": generic,
     "sweep": sweep,
     "ranks": ranks,

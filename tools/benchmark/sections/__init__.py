@@ -15,6 +15,7 @@ SECTIONS = (
     "transformers",
     "mixer",
     "evo2",
+    "sam3",
     "ranks",
     "host",
     "start_up",
