@@ -1,4 +1,4 @@
-"""The patch of Meta's SAM 3, against the installed package. Its networks need a GPU, and are left out."""
+"""The patch of Meta's SAM 3, against the installed package. Its networks run only on a GPU."""
 
 import importlib
 import importlib.machinery
@@ -160,6 +160,43 @@ def test_upsampling_rounds_as_pytorch_does(device, sizes):
     logits = torch.nn.functional.interpolate(masks[:, None], size, mode="bilinear")
     keep = shapejit.suppress_shrunken(masks, size).view(-1, 1, 1, 1)
     assert_same(upsample_and_suppress(masks), logits.where(keep, logits.clamp(max=-10)))
+
+
+@pytest.fixture
+def whole_model(sam3, monkeypatch):
+    """With random weights, shallow encoders, and thresholds that let it find objects."""
+    pytest.importorskip("timm")
+    builder, vision, text = sam3.model_builder, sam3.model_builder.ViT, sam3.model_builder.VETextEncoder
+
+    def tokenize(texts, context_length):
+        return torch.arange(context_length, 0, -1).repeat(len(texts), 1)
+
+    monkeypatch.setattr(builder, "ViT", lambda **given: vision(**given | {"depth": 2, "global_att_blocks": (1,)}))
+    monkeypatch.setattr(builder, "_create_text_encoder", lambda _: text(256, tokenize, layers=1))
+    made = builder.build_sam3_video_model(load_from_HF=False, bpe_path="").eval()
+    with torch.no_grad():
+        for parameter in made.detector.backbone.language_backbone.encoder.parameters(recurse=False):
+            parameter.normal_(0, 0.02)  # it leaves these as they lie in memory
+        made.tracker.sam_mask_decoder.pred_obj_score_head.layers[-1].bias.fill_(5)
+    made.score_threshold_detection = made.new_det_thresh = 0.01
+    made.det_nms_thresh, made.max_num_objects = 0.95, 6
+    yield made
+    unpatch(made)
+    made.tracker.bf16_context.__exit__(None, None, None)
+
+
+@pytest.mark.gpu
+def test_a_whole_model_tracks_alike(whole_model):
+    def track():
+        state = whole_model.init_state([image.fromarray(np.roll(pixels, 9 * frame, 1)) for frame in range(4)])
+        return [whole_model.add_prompt(state, 0, "cat"), *whole_model.propagate_in_video(state)]
+
+    image = pytest.importorskip("PIL.Image")
+    pixels = torch.randint(256, (6, 8, 3), dtype=torch.uint8).numpy().repeat(60, 0).repeat(80, 1)
+    expected = track()
+    assert len(patch(whole_model)) == 7
+    assert_same(track(), expected)
+    assert len(expected[-1][1]["out_obj_ids"]) > 1
 
 
 def test_every_module_that_has_a_function_changes_and_changes_back(sam3, model):
