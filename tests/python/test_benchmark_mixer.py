@@ -13,13 +13,13 @@ from torch.nn.functional import conv1d, pad
 
 sys.path.append(str(Path(__file__).parents[2] / "tools"))
 
-from benchmark import compiling
+from benchmark import compiling, libcudnn, workloads
 from benchmark.apart import Apart
-from benchmark.mixer import contenders, cudnn, formulas
+from benchmark.mixer import contenders, formulas
 from benchmark.mixer.work import Shape
 from benchmark.report import tables
 from benchmark.results import Card, Section
-from benchmark.sections import Request, evo2, mixer
+from benchmark.sections import Request, evo2, mixer, training
 
 TINY = {
     "mixer/short": Shape(2, 200, 64, 4, 7),
@@ -51,13 +51,19 @@ def causal(x, newest_last):
 
 
 def as_the_header_says(name, *arguments):
-    """cuDNN's three functions, with their parameters in order."""
+    """cuDNN's functions, with their parameters in order."""
+    if name.endswith("Backward"):
+        return backward_as_the_header_says(name, *arguments)
     assert all(each.is_contiguous() and each.element_size() <= 2 for each in arguments if torch.is_tensor(each))
     if name == "cudnnB2BCausalConv1dForward":
         x, projection, taps, skip, _, y, batch, channels, length, projection_size, size, code = arguments
         assert (x.shape, projection.shape) == ((batch, 3 * channels, length), (3 * channels, projection_size))
         gate, key, value = causal(x, projection).unflatten(1, (channels, 3)).unbind(2)
         y.copy_(gate * (causal(key * value, taps) + skip[:, None] * key * value))
+    elif name == "cudnnCausalConv1dForward":
+        x, taps, bias, y, batch, channels, length, size, code, activation = arguments
+        assert (x.shape, activation) == ((batch, channels, length), 0)
+        y.copy_(causal(x, taps) + bias[:, None])
     else:
         x, taps, y, batch, channels, length, size, code, *buffers = arguments
         assert (x.shape, size.bit_count(), length % size) == ((batch, channels, length), 1, 0)
@@ -65,6 +71,17 @@ def as_the_header_says(name, *arguments):
         assert sizes == {"cudnnFFTCausalConv1dForward": [], "cudnnLongFFTCausalConv1dForward": [16, 16, 32, 32]}[name]
         y.copy_(causal(x, taps.flip(1)))
     assert (taps.shape, code) == ((channels, size), 9)
+    return None
+
+
+def backward_as_the_header_says(name, x, taps, *arguments):
+    direct = name == "cudnnCausalConv1dBackward"
+    of_y, of_x, of_taps, *rest = arguments[direct:]
+    assert rest[direct:] == [*x.shape, taps.shape[1], 9] + [0, 0] * direct
+    inputs = [each.float().requires_grad_() for each in (x, taps)]
+    found = torch.autograd.grad(causal(inputs[0], inputs[1] if direct else inputs[1].flip(1)), inputs, of_y.float())
+    of_x.copy_(found[0])
+    of_taps.copy_(found[1] + (of_taps if direct else 0))
 
 
 @pytest.fixture
@@ -90,9 +107,9 @@ def rows(monkeypatch, tmp_path):
 
 @pytest.fixture
 def _cudnn_in_pytorch(monkeypatch):
-    monkeypatch.setattr(cudnn, "library", lambda: None)
-    monkeypatch.setattr(cudnn, "launch", as_the_header_says)
-    monkeypatch.setattr(cudnn, "buffer_sizes", lambda *sizes: [ctypes.c_size_t(16), ctypes.c_size_t(32)])
+    monkeypatch.setattr(libcudnn, "library", lambda: None)
+    monkeypatch.setattr(libcudnn, "launch", as_the_header_says)
+    monkeypatch.setattr(libcudnn, "buffer_sizes", lambda *sizes: [ctypes.c_size_t(16), ctypes.c_size_t(32)])
 
 
 def lines_of(table, section, rows):
@@ -110,12 +127,29 @@ def test_every_contender_agrees_with_the_oracle_and_is_reported(rows):
 
 @pytest.mark.usefixtures("_cudnn_in_pytorch")
 def test_cudnns_long_transform_gets_its_buffers(rows, monkeypatch):
-    monkeypatch.setattr(cudnn, "LONGEST_MEDIUM_TRANSFORM", 128)
+    monkeypatch.setattr(libcudnn, "LONGEST_MEDIUM_TRANSFORM", 128)
     assert "cudnn" in rows(mixer, "mixer/long")["mixer/long"]["us"]
 
 
+@pytest.mark.usefixtures("_cudnn_in_pytorch")
+def test_cudnn_and_shapejit_train_alike(rows, monkeypatch):
+    def once(calls):
+        return {name: 2.0 + (name == "cudnn") for name, (call, sets) in calls.items() if call(*sets[-1]) is not None}
+
+    sizes = {"hyena/short": (2, 7), "hyena/long": (4, 300)}
+    shapes = {name: workloads.hyena(1, 4, 300, *size, torch.bfloat16) for name, size in sizes.items()}
+    monkeypatch.setattr(training, "CONVOLUTIONS", shapes)
+    monkeypatch.setattr(training, "MIXERS", {"mixer/short": TINY["mixer/short"]})
+    monkeypatch.setattr(training, "Apart", InThisProcess)
+    monkeypatch.setattr(training, "times_of", once)
+    assert lines_of(tables.training, "training", rows(training))[3:] == [
+        "| hyena_conv 1, 4, 300, all | 3.00 | 2.00 | 1.50x | 3.00 | 2.00 | 1.50x |",
+        "| hyena_mixer 2, 200, 64, 7 taps |  | 2.00 |  |  | 2.00 |  |",
+    ]
+
+
 def test_the_table_says_that_cudnn_is_not_installed(rows, monkeypatch, tmp_path):
-    monkeypatch.setenv(cudnn.VARIABLE, str(tmp_path / "absent.so"))
+    monkeypatch.setenv(libcudnn.VARIABLE, str(tmp_path / "absent.so"))
     lines = lines_of(tables.mixer, "mixer", rows(mixer, "mixer/short"))
     assert lines[2] == "| 2, 200, 64, 7 taps | 1.00 | 2.00 |  |  | 2.00 | 1.00x |"
     assert lines[-1].startswith("cuDNN did not run there: `libcudnn_ext.so.9 of cuDNN 9.29 is not installed")

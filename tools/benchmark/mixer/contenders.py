@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmark import baselines
+from benchmark import baselines, libcudnn
 from benchmark.compiling import compiled_ahead
 from benchmark.mixer import cudnn, formulas, work
 from benchmark.mixer.work import Arguments, Shape
@@ -64,7 +64,7 @@ class Compiled(Contender):
 
 class Cudnn(Contender):
     def __init__(self, shape: Shape) -> None:
-        cudnn.library()
+        libcudnn.library()
         super().__init__(shape)
         self.mixer = cudnn.mixer_for(self.given)
         leave_the_gpu()

@@ -85,7 +85,7 @@ def for_channels(filters: Tensor, channels: int) -> Tensor:
     return for_each_channel(filters, channels // len(filters))
 
 
-def _checked(channels: int) -> Tensor:
+def checked(channels: int) -> Tensor:
     index = torch.arange(channels, device=DEVICE)
     return index[(index < CHECKED) | (index >= channels - CHECKED)]
 
@@ -93,7 +93,7 @@ def _checked(channels: int) -> Tensor:
 def expected(given: Arguments) -> Tensor:
     """Of the checked channels, in f64. The state is only read."""
     channels, length = len(given.skip), given.z.shape[1]
-    own = _checked(channels)
+    own = checked(channels)
     rows = (3 * own[:, None] + torch.arange(3, device=DEVICE)).flatten()
 
     def of_own(filters: Tensor | None) -> Tensor:
@@ -121,4 +121,4 @@ def expected(given: Arguments) -> Tensor:
 
 
 def error(got: Tensor, exact: Tensor) -> float:
-    return oracles.error(got[..., _checked(got.shape[2])], exact)
+    return oracles.error(got[..., checked(got.shape[2])], exact)

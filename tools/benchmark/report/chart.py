@@ -5,13 +5,14 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-from benchmark.report.tables import LABELS, plans_of
+from benchmark.report.tables import LABELS, beside_cudnn, plans_of
 from benchmark.results import Card
 
 INK = "#7d8590"  # reads on white and on black, like the colours, since the background shows through
 SERIES = {
     "torch": ("#e8710a", "o"),
     "torch.compile": ("#2f81f7", "s"),
+    "cudnn": ("#cf222e", "D"),
     "transformers": ("#2da44e", "^"),
     "subquadratic": ("#bf5af2", "v"),
     "generic": (INK, "x"),
@@ -28,7 +29,7 @@ Line = tuple[str, dict[str, float]]  # a label, and speed-ups by series unless i
 
 
 def lines_of(card: Card) -> list[Line]:
-    sources = card.rows("operators"), card.rows("transformers"), plans_of(card)
+    sources = card.rows("operators"), card.rows("transformers"), plans_of(card), beside_cudnn(card, "us")
     lines: list[Line] = []
     for op, heading in HEADINGS.items():
         names = [name for name, row in sources[0].items() if row["op"] == op and not name.startswith("overlap/")]

@@ -99,6 +99,30 @@ def mixer(cards: list[Card]) -> str:
     return text + absences(latest(cards, "mixer")[1])
 
 
+def beside_cudnn(card: Card, key: str) -> dict[str, Row]:
+    """With the times under `key` as each row's own."""
+    return {name: row | {"us": row[key]} for name, row in card.rows("training", "hyena/").items()}
+
+
+def training(cards: list[Card]) -> str:
+    def cells(us: dict[str, float]) -> list[str]:
+        ratio = times(us["cudnn"] / us["shapejit"]) if "cudnn" in us else ""
+        return [figure(us.get("cudnn")), figure(us["shapejit"]), ratio]
+
+    card, rows = latest(cards, "training")
+    header = [
+        f"On the {card}",
+        "Forward: cuDNN",
+        "shapejit",
+        "Speed-up",
+        "With backward: cuDNN",
+        "shapejit",
+        "Speed-up",
+    ]
+    lines = [[f"{row['op']} {row['title']}", *cells(row["us"]), *cells(row["both_us"])] for row in rows.values()]
+    return table(header, lines) if rows else NOT_MEASURED
+
+
 def patched(section: str, heading: str, library: str, cards: list[Card]) -> str:
     version = next((row["version"] for row in latest(cards, section)[1].values()), "")
     return compared(
@@ -225,8 +249,13 @@ def headline(cards: list[Card]) -> str:
     for prefix in ("linear/", "rope/", "masks/", "hyena/"):
         if rows := list(card.rows("operators", prefix).values()):
             plans = [row for name, row in plans_of(card).items() if name.startswith(prefix)]
+            if prefix == "hyena/":  # cuDNN is timed apart
+                peers = beside_cudnn(card, "us")
+                own = card.rows("operators", prefix)
+                rows = [min(row, peers.get(name, row), key=speed_up) for name, row in own.items()]
             lines.append([f"`{rows[0]['op']}`", spread(rows), spread(plans)])
     for title, each in (
+        ("`hyena_conv` with its backward pass", beside_cudnn(card, "both_us")),
         ("`hyena_mixer`", mixers_of(card)),
         ("Patched transformers, in wall time", card.rows("transformers")),
         ("A patched block of Evo 2 7B, in wall time", card.rows("evo2")),
@@ -252,6 +281,7 @@ BLOCKS: dict[str, Callable[[list[Card]], str]] = {
     "overlap": partial(operator, "overlap/", "Masks that all overlap"),
     "hyena": partial(operator, "hyena/", "hyena_conv in bf16: B, D, L, taps"),
     "mixer": mixer,
+    "training": training,
     "evo2": partial(patched, "evo2", "Evo 2 7B: layer, work", "vortex"),
     "sam3": partial(frame, sam3.steps),
     "sam3-headline": partial(frame, sam3.headline),

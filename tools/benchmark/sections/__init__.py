@@ -14,6 +14,7 @@ SECTIONS = (
     "generic",
     "transformers",
     "mixer",
+    "training",
     "evo2",
     "sam3",
     "ranks",
