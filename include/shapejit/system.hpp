@@ -12,7 +12,7 @@ namespace shapejit {
 SHAPEJIT_API const char* version();
 
 struct Finding {
-  std::string name;  // "gpu", "nvrtc", "cublaslt", "nccl", "emulator" or "cache"
+  std::string name;  // "gpu", "nvrtc", "cublaslt", "cufft", "nccl", "emulator" or "cache"
   bool usable;
   std::string detail;  // what was found, or what is wrong and what to do
 };

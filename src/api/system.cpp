@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "device/cuda/context.hpp"
+#include "device/cuda/fft.hpp"
 #include "engine/engine_state.hpp"
 #include "jit/compilers.hpp"
 
@@ -44,6 +45,7 @@ std::vector<Finding> examine_system(const Engine& engine) {
   return {examine("gpu", describe_gpus),
           examine("nvrtc", describe_nvrtc),
           examine("cublaslt", cuda::describe_blas),
+          examine("cufft", cuda::describe_fft),
           examine("nccl", cuda::describe_nccl),
           examine("emulator", describe_host_compiler),
           examine("cache", [&] { return describe_cache(engine); })};

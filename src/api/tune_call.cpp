@@ -133,7 +133,7 @@ class Judge {
 };
 
 Trial try_plan(Options options, const std::string& plan, const Rehearsal& rehearsal, Judge& judge,
-               const OwnedStream& stream) {
+               const OwnedStream& stream, bool is_default) {
   options.plan = plan;
   options.jit = Jit::blocking;  // a fallback must not be timed under this plan's name
   options.trace = "";
@@ -142,7 +142,8 @@ Trial try_plan(Options options, const std::string& plan, const Rehearsal& rehear
   try {
     results = rehearsal.results(forced, stream);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::compile && error.kind() != ErrorKind::argument) throw;
+    const bool lacks_library = error.kind() == ErrorKind::unavailable && !is_default;
+    if (error.kind() != ErrorKind::compile && error.kind() != ErrorKind::argument && !lacks_library) throw;
     return {.name = plan, .fault = error.what()};
   }
   if (const Verdict verdict = judge.verdict_on(std::move(results)); !verdict.ok())
@@ -176,7 +177,8 @@ Tuning tune(Engine& engine, const Call& call, const TuneOptions& options) {
   Tuning tuning;
   for (const PlanInfo& plan : op.explain(shape, 1, engine.device_info(device).arch)) {
     if (plan.generic && !tuning.trials.empty()) continue;
-    const Trial& trial = tuning.trials.emplace_back(try_plan(engine.options(), plan.name, rehearsal, judge, stream));
+    const Trial& trial = tuning.trials.emplace_back(
+        try_plan(engine.options(), plan.name, rehearsal, judge, stream, tuning.trials.empty()));
     if (!trial.right) log_warning(text("{}: the candidate {} is rejected: {}", op.name(), trial.name, trial.fault));
   }
   if (std::ranges::none_of(tuning.trials, &Trial::right)) {

@@ -65,6 +65,15 @@ struct Matmul {
   std::size_t workspace_bytes;
 };
 
+// Real Fourier transforms in place, unscaled. A row is size + 2 floats, or size / 2 + 1 complex values.
+struct Transforms {
+  std::int64_t size, rows;
+  bool inverse;
+  void* data = nullptr;
+  void* workspace = nullptr;
+  std::size_t workspace_bytes = 0;
+};
+
 // What another rank needs in order to map a heap: a descriptor for VMM, or bytes for legacy IPC.
 using LegacyHandle = std::array<std::byte, 64>;
 struct HeapHandle {
@@ -122,6 +131,9 @@ class Context : public std::enable_shared_from_this<Context> {
 
   virtual std::shared_ptr<const Function> load(const Binary& binary) = 0;
   virtual void matmul(const Matmul& product, Stream stream) = 0;
+  // Transforms take a power of two of rows, up to as many as were planned. Planning may wait for the device.
+  virtual void plan_transforms(const Transforms& /*most*/) {}
+  virtual void transform(const Transforms& transforms, Stream stream) = 0;
   virtual TensorMap tensor_map(const Tensor& tensor, const Dims& box, Swizzle swizzle) = 0;
 
   virtual Memory allocate(std::size_t bytes) = 0;

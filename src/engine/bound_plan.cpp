@@ -39,6 +39,18 @@ void run_matmul(const MatmulStep& step, void* args, const RunTarget& target) {
                                  target.stream);
 }
 
+void run_transform(const TransformStep& step, void* args, const RunTarget& target) {
+  const std::int64_t rows = step.rows.in<std::int64_t>(args);
+  target.state.context()->transform(
+      {.size = step.size,
+       .rows = rows,
+       .inverse = step.inverse,
+       .data = step.data.in<void*>(args),
+       .workspace = step.workspace.in<void*>(args),
+       .workspace_bytes = static_cast<std::size_t>(rows * (step.size + 2)) * sizeof(float)},
+      target.stream);
+}
+
 }  // namespace
 
 void BoundPlan::bind(const ReadyPlan& ready, void* args, std::int64_t reserved, const RunTarget& target) {
@@ -136,6 +148,7 @@ Memory BoundPlan::allocate(const RunTarget& target) const {
 [[gnu::noinline]] void BoundPlan::run_special(const BoundStep& bound, const RunTarget& target) {
   if (bound.is_plain) return bound.function->launch(bound.launch, &arguments_[bound.first_argument]);
   if (const auto* matmul = std::get_if<MatmulStep>(bound.step)) return run_matmul(*matmul, args_, target);
+  if (const auto* transform = std::get_if<TransformStep>(bound.step)) return run_transform(*transform, args_, target);
   const auto& kernel = std::get<KernelStep>(*bound.step);
   if (kernel.payload) return exchange(kernel, bound, target);
   if (!kernel.custom || bound.launch.grid.count() == 0) return;

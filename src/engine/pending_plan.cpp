@@ -44,6 +44,10 @@ ReadyPlan finish(Loader& loader, PendingPlan& pending) {
   }
   for (auto& compile : compiles) compile.get();
   for (const PendingPlan::Part& part : pending.parts) pending.ready.functions[part.step] = loader.load(part.kernel);
+  for (const Step& step : pending.ready.plan.steps) {
+    if (const auto* each = std::get_if<TransformStep>(&step))
+      loader.context()->plan_transforms({.size = each->size, .rows = each->most_rows, .inverse = each->inverse});
+  }
   return std::move(pending.ready);
 }
 

@@ -42,6 +42,10 @@ struct Nesting {
     if (step.bias) step.bias->offset += bytes;
   }
 
+  void operator()(TransformStep& step) const {
+    for (std::size_t* offset : {&step.rows.offset, &step.data.offset, &step.workspace.offset}) *offset += bytes;
+  }
+
   std::size_t bytes, first, count;
 };
 

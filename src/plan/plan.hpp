@@ -86,7 +86,16 @@ struct MatmulStep {
   std::int64_t size_unit = 1;  // every size but the batch is rounded up to a multiple of this
 };
 
-using Step = std::variant<KernelStep, MatmulStep>;
+// Real Fourier transforms in place, by cuFFT, of a power of two of rows that hold size + 2 floats each. The workspace
+// is as large as they are.
+struct TransformStep {
+  std::int64_t size, most_rows;
+  bool inverse;
+  CountField rows;
+  PointerField data, workspace;
+};
+
+using Step = std::variant<KernelStep, MatmulStep, TransformStep>;
 
 // From step `begin` up to `end`.
 struct StepRange {

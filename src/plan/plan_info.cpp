@@ -44,6 +44,11 @@ PlanInfo info_of(const Plan& plan, const void* args, std::int64_t reserved, int 
   for (const Step& step : plan.steps) {
     if (const auto* kernel = std::get_if<KernelStep>(&step)) {
       info.steps.push_back({.summary = summary_of(*kernel, args), .kernel = kernel->spec});
+    } else if (const auto* transform = std::get_if<TransformStep>(&step)) {
+      info.steps.push_back(
+          {.summary = text("cuFFT: {} of {} points in f32{}", counted(in_field(transform->rows).in(args), "transform"),
+                           transform->size, transform->inverse ? ", back" : ""),
+           .kernel = {}});
     } else {
       info.steps.push_back(
           {.summary = text("cuBLASLt: a product in {}", to_string(std::get<MatmulStep>(step).dtype)), .kernel = {}});

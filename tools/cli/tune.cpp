@@ -8,6 +8,16 @@
 namespace shapejit::cli {
 namespace {
 
+// A machine may lack a library that only this candidate needs.
+Timing time_alternative(const Options& options, const Checker& checker, const std::string& plan) {
+  try {
+    return time_plan(options, checker, plan);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unavailable) throw;
+    return {.ok = false, .obstacle = error.what()};
+  }
+}
+
 Json tune_shape(const Request& request, Engine& engine, ListedShape problem) {
   const auto show = [&](const std::string& line) {
     if (!request.json) say(line);
@@ -35,7 +45,7 @@ Json tune_shape(const Request& request, Engine& engine, ListedShape problem) {
   if (!op.has_reference()) show(kNoReference);
   std::vector<Trial> trials;
   for (const PlanInfo& plan : plans) {
-    const Timing timing = time_plan(options_of(request), checker, plan.name);
+    const Timing timing = (trials.empty() ? time_plan : time_alternative)(options_of(request), checker, plan.name);
     trials.push_back({.name = plan.name, .right = timing.ok, .microseconds = timing.microseconds});
     report["plans"].push_back({{"name", plan.name}, {"ok", timing.ok}, {"microseconds", timing.microseconds}});
     show("  " + plan.name + ": " +

@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/interrupt.hpp"
+#include "device/cuda/fft.hpp"
 
 namespace shapejit::detail::cuda {
 namespace {
@@ -43,6 +44,10 @@ class CudaContext final : public Context {
   void matmul(const Matmul& product, Stream stream) override {
     cuda::matmul(context_, blas_.get([this] { return start_blas(context_); }), product, stream);
   }
+
+  void plan_transforms(const Transforms& most) override { fft_.plan(most); }
+
+  void transform(const Transforms& transforms, Stream stream) override { fft_.run(transforms, *this, stream); }
 
   TensorMap tensor_map(const Tensor& tensor, const Dims& box, Swizzle swizzle) override {
     return encode_tensor_map(context_, tensor, box, swizzle);
@@ -214,6 +219,7 @@ class CudaContext final : public Context {
   const Driver& api_ = driver();
   ContextRef context_;
   Lazy<Blas> blas_;
+  Fft fft_{context_};
   Lazy<std::shared_ptr<CUmemPoolHandle_st>> pool_;
 };
 

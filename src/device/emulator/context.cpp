@@ -30,6 +30,10 @@ class EmulatedContext final : public Context {
     submit(stream, [product] { emulated::matmul(product); });
   }
 
+  void transform(const Transforms& transforms, Stream stream) override {
+    submit(stream, [transforms] { emulated::transform(transforms); });
+  }
+
   TensorMap tensor_map(const Tensor& /*tensor*/, const Dims& /*box*/, Swizzle /*swizzle*/) override {
     fail(ErrorKind::unavailable,
          "make_tensor_map: the emulator has no tensor maps; run this on a GPU of sm_90 or later");

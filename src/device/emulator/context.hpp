@@ -15,6 +15,9 @@ std::shared_ptr<const Function> load_function(const Binary& binary);
 // The twin of cuBLASLt's product. It refuses the layouts that cuBLASLt would.
 void matmul(const Matmul& product);
 
+// The twin of cuFFT's real transforms.
+void transform(const Transforms& transforms);
+
 // NCCL's twin, over POSIX shared memory. Like NCCL it has no timeout; what NCCL leaves undefined, it reports.
 Invitation invite();
 std::shared_ptr<Communicator> connect(const Invitation& invitation, int rank, int size, Seconds patience);
