@@ -43,6 +43,17 @@ __device__ __forceinline__ Chunk load_chunk(const void* address) {
 #endif
 }
 
+// Eight bytes. The L2 fetches all of their line of 128.
+__device__ __forceinline__ u64 load_with_line(const void* address) {
+  u64 bits;
+#ifdef SHAPEJIT_EMULATOR
+  memcpy(&bits, address, sizeof(bits));
+#else
+  asm volatile("ld.global.L2::128B.b64 %0, [%1];" : "=l"(bits) : "l"(address) : "memory");
+#endif
+  return bits;
+}
+
 // The element of 32 or 16 bits at `address`, or else zero, with no access. A branch costs more, above all to compile.
 template <class T>
 __device__ __forceinline__ T load_if(bool wanted, u64 address) {

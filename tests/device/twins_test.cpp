@@ -117,6 +117,18 @@ TEST_P(Twins, AnUnwantedLoadGivesZeroAndTouchesNothing) {
   }
 }
 
+TEST_P(Twins, ALoadThatFetchesItsLineGivesEightBytes) {
+  Array in(DType::f32, {4});
+  for (int i = 0; i < 4; ++i) in.set(i, i + 1);
+  const Array out = run(engine, R"(
+    #include "shapejit/common/memory.cuh"
+    __global__ void kernel(const float* in, float* out) {
+      *reinterpret_cast<shapejit::u64*>(out) = shapejit::load_with_line(in + 2);
+    })",
+                        {}, in, 2);
+  EXPECT_THAT((std::array{out.get(0), out.get(1)}), ::testing::ElementsAre(3, 4));
+}
+
 TEST_P(Twins, SumsAndMaximaAgree) {
   Array in(DType::f32, {3});
   for (const auto& [i, value] : {std::pair<int, double>(0, 1), {1, -2}, {2, NAN}}) in.set(i, value);
