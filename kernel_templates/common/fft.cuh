@@ -56,15 +56,41 @@ __device__ __forceinline__ u32 reverse_bits(u32 value, int bits) {
   return bits == 0 ? 0 : __brev(value) >> (32 - bits);
 }
 
-// The point at `numerator` / 2^bits of a turn. The rough one is three times as fast to find, and leaves errors of up to
-// 1e-5 in the twiddle factors that follow from it.
-template <bool Precise>
-__device__ __forceinline__ Complex turn(u32 numerator, u32 bits) {
-  const float half_turns = float(numerator) * bit_cast<float>((128 - bits) << 23);
-  Complex point;
-  Precise ? sincospif(half_turns, &point.im, &point.re) : __sincosf(half_turns * 3.14159265F, &point.im, &point.re);
-  return point;
-}
+// `numerator` / 2^bits of a turn.
+struct Angle {
+  u32 numerator, bits;
+
+  __device__ __forceinline__ float half_turns(int doublings) const {
+    return float(numerator) * bit_cast<float>((128 + doublings - bits) << 23);
+  }
+};
+
+// The point at an angle of less than 1 / 2^Bits of a turn, and its repeated squares, from which `Bits` stages derive
+// their twiddle factors. `Precise` finds each by itself, which takes several times as long.
+//
+// Squaring doubles an error in a point's length. So while the angle is small, the cosine comes from the sine alone, and
+// all stay within a few units of the last place.
+template <int Bits, bool Precise>
+struct Squares {
+  Complex of_stage[Bits];  // the point itself is the last
+
+  __device__ __forceinline__ explicit Squares(Angle angle) {
+    constexpr int kSteps = larger(Bits, 4);
+    const float t = angle.half_turns(Bits - kSteps), tt = t * t;
+    // Taylor's series of the cosine and the sine of pi t. The last constant is what pi loses as a float.
+    const float rest = fmaf(fmaf(fmaf(-0.59926453F, tt, 2.55016404F), tt, -5.16771278F), tt, -8.742278e-8F);
+    Complex point{fmaf(fmaf(fmaf(fmaf(0.23533063F, tt, -1.33526277F), tt, 4.05871213F), tt, -4.93480220F), tt, 1),
+                  fmaf(t, 3.14159274F, t * rest)};
+#pragma unroll
+    for (int stage = kSteps - 1; stage >= 0; --stage) {
+      if (Precise && stage < Bits) sincospif(angle.half_turns(Bits - 1 - stage), &point.im, &point.re);
+      if (stage < Bits) of_stage[stage] = point;
+      const float twice = point.im + point.im;
+      point = {stage > 1 ? fmaf(-twice, point.im, 1) : fmaf(point.re, point.re, -point.im * point.im),
+               twice * point.re};
+    }
+  }
+};
 
 // One of the remainders after `depth` splittings. Its c is at (reversed + 1/4) / 2^depth of a turn.
 struct Remainder {
@@ -77,10 +103,7 @@ struct Remainder {
   }
 
   // The root of order 2^bits of its c, from which the twiddle factors of that many splittings follow.
-  template <bool Precise = true>
-  __device__ __forceinline__ Complex root(int bits) const {
-    return turn<Precise>(4 * reversed + 1, depth + bits + 2);
-  }
+  __device__ __forceinline__ Angle root(int bits) const { return {4 * reversed + 1, depth + bits + 2}; }
 };
 
 // The twiddle factors of the first splittings of X^n - i, up to six, which are constants.
@@ -91,22 +114,19 @@ struct FirstRoots {
 };
 
 // Those of `Bits` splittings of any remainder.
-template <int Bits>
+template <int Bits, bool Precise = false>
 class Roots {
  public:
-  __device__ __forceinline__ explicit Roots(Complex root) {
-#pragma unroll
-    for (int stage = Bits - 1; stage >= 0; --stage, root = root * root) first_[stage] = root;
-  }
+  __device__ __forceinline__ explicit Roots(Angle root) : first_(root) {}
 
   __device__ __forceinline__ Complex operator()(int stage, int part) const {
     const u32 steps = reverse_bits(part & ~1, stage) * (CircleTable::kSteps >> (stage + 1));
-    const Complex even = part < 2 ? first_[stage] : first_[stage] * kCircle.point[steps];
+    const Complex even = part < 2 ? first_.of_stage[stage] : first_.of_stage[stage] * kCircle.point[steps];
     return part % 2 == 0 ? even : Complex{-even.im, even.re};
   }
 
  private:
-  Complex first_[Bits];
+  Squares<Bits, Precise> first_;
 };
 
 // Splits N values `Bits` times, from stage `First` on.
@@ -121,15 +141,17 @@ __device__ __forceinline__ void split(Complex (&x)[N], const Twiddles& twiddles)
   }
 }
 
-// The first splittings of a real sequence. The imaginary parts are not read.
-template <int Bits, int N>
+// The first splittings of a real sequence. Only the first `Wrapped` imaginary parts are read: they hold the samples
+// past the transform's size, since X^n is i.
+template <int Bits, int Wrapped = 0, int N>
 __device__ __forceinline__ void split_real(Complex (&x)[N]) {
+  static_assert(Wrapped <= N / 2);
 #pragma unroll
   for (int i = 0; i < N / 2; ++i) {
-    const float low = x[i].re;
+    const Complex low = x[i];
     const float high = x[i + N / 2].re * FirstRoots()(0, 0).re;
-    x[i] = {low + high, high};
-    x[i + N / 2] = {low - high, -high};
+    x[i] = {low.re + high, i < Wrapped ? low.im + high : high};
+    x[i + N / 2] = {low.re - high, i < Wrapped ? low.im - high : -high};
   }
   split<Bits, 1>(x, FirstRoots());
 }
@@ -180,19 +202,20 @@ __device__ __forceinline__ void merge_column(Complex* x, const Complex (&roots)[
 enum class Merge { on, last };
 
 // `Bits` more stages of the way back, on rows of `Count` columns. Each stage multiplies by 2. After the last stages of
-// a whole transform, only the real parts hold the result.
+// a whole transform, the real parts hold the result, and the imaginary ones what follows it.
 template <Merge Which, int Bits, int Count, bool Precise, int N>
 __device__ __forceinline__ void merge(Complex (&x)[N], Columns columns) {
   constexpr int kRows = N / Count;
 #pragma unroll
   for (int column = 0; column < Count; ++column) {
+    const Squares<Bits, Precise> squares({columns.first + column, columns.width_bits + Bits});
     Complex roots[Bits];
-    roots[Bits - 1] = conjugate(turn<Precise>(columns.first + column, columns.width_bits + Bits));
 #pragma unroll
-    for (int stage = Bits - 1; stage > 0; --stage) roots[stage - 1] = roots[stage] * roots[stage];
+    for (int stage = 0; stage < Bits; ++stage) roots[stage] = conjugate(squares.of_stage[stage]);
     if constexpr (Which == Merge::last) {
       // The column's share of the turn is cheapest in the first stage, where the twiddle factor carries half of it.
-      const Complex shared = conjugate(turn<Precise>(columns.first + column, columns.width_bits + Bits + 2));
+      const Complex shared = conjugate(
+          Squares<Bits + 2, false>({columns.first + column, columns.width_bits + Bits + 2}).of_stage[Bits + 1]);
       roots[0] = roots[0] * shared;
 #pragma unroll
       for (int row = 0; row < kRows; row += 2) x[row * Count + column] = x[row * Count + column] * shared;
@@ -202,7 +225,7 @@ __device__ __forceinline__ void merge(Complex (&x)[N], Columns columns) {
   if constexpr (Which == Merge::last) {
 #pragma unroll
     for (int i = Count; i < N; ++i)
-      x[i].re = (x[i] * conjugate(kCircle.point[i / Count * (CircleTable::kSteps / 4 / kRows)])).re;
+      x[i] = x[i] * conjugate(kCircle.point[i / Count * (CircleTable::kSteps / 4 / kRows)]);
   }
 }
 

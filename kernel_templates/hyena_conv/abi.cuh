@@ -15,6 +15,18 @@ inline constexpr int kTradeWarps = 16;  // in kernels that wait for peers, and s
 // A block transposes its tiles through so many elements of shared memory for each warp.
 inline constexpr int kStageElements = kTileChannels * (kTileSamples + 2);
 
+// A lane's quads of one channel: the tile's, and those of a halo before it.
+SHAPEJIT_BOTH_SIDES int signal_quads(int halo) { return (halo + kTileSamples + 127) / 128; }
+
+// The quads of shared memory through which a warp gets that many of each channel. The surplus spreads neighbouring
+// warps' over the banks.
+SHAPEJIT_BOTH_SIDES int hand_over_pitch(int quads, int element_bytes) {
+  return quads * kTileChannels * 32 + 4 / element_bytes;
+}
+
+// What a kernel may assume about a tensor: nothing; a step of 1 or -1 in time; or aligned packs along one axis.
+inline constexpr unsigned char kByStrides = 0, kForwards = 1, kBackwards = 2, kTimePacks = 3, kChannelPacks = 4;
+
 // In a block's transform each thread holds kThreadPoints values. For the filter's spectrum it has room for so many more
 // in shared memory, so that 512 threads fit a multiprocessor.
 inline constexpr int kThreadPoints = 32;
@@ -61,23 +73,32 @@ struct Filters {
 };
 
 // Whole sequences, numbered channel * batch + batch row so that those of one filter are neighbours. Round n of a call
-// takes `per_round` of them from n * per_round on.
+// takes `per_round` of them from n * per_round on. Results before `first_result` are not written.
 struct Sequences {
   i64 round;
-  u32 count, per_round, batch, length;
+  u32 count, per_round, batch, length, first_result;
 };
 
-// A round's spectra, of 2^bits complex values each. A compact one has kScaleBytes more.
-inline constexpr int kScaleBytes = 4096;
+// A sequence may be longer than its transform by this fraction of that.
+inline constexpr int kWrappedPart = 4;
 
+// A round's spectra, of 2^bits complex values each.
 struct Spectra {
   void* data;
   u32 bits;
 };
 
-SHAPEJIT_BOTH_SIDES u64 spectrum_bytes(u32 bits, bool compact) {
-  return compact ? (u64{4} << bits) + kScaleBytes : u64{8} << bits;
-}
+// A round's sequences and filters as rows of f32, for a library that transforms `size` points in place.
+struct Padded {
+  void *signals, *filters;
+  u32 size, signal_rows, filter_rows;
+};
+
+inline constexpr int kPaddedThreads = 256;
+inline constexpr int kPaddedPlaces = 4 * kPaddedThreads;  // that a block takes at once
+
+// The spectrum has size / 2 + 1 complex values.
+SHAPEJIT_BOTH_SIDES u64 padded_pitch(u64 size) { return size + 2; }
 
 // What precedes each of a rank's chunks: x2 * v as [chunk][batch][channel][filter length - 1].
 struct History {

@@ -23,11 +23,12 @@ using Points = Complex[kThreadPoints];
 inline constexpr int kPairs = kThreadPoints / 2;
 inline constexpr int kPairsApart = 2 * kFftThreads;
 
-// `Whole` is for a whole real sequence, as opposed to a complex remainder of a longer one.
+// `Whole` is for a whole real sequence, as opposed to a complex remainder of a longer one. `Wrapped` is as for
+// split_real, and `Precise` as for Squares.
 //
 // Registers are scarce, and a spill costs a trip to the L2. So twiddle factors and addresses are computed where they
 // are used, and from a thread number that the compiler takes for another one each time, or it would keep them instead.
-template <bool Whole>
+template <bool Whole, int Wrapped = 0, bool Precise = false>
 class BlockConvolution {
  public:
   // `job` differs from the last call's, and is less than 2^30.
@@ -40,7 +41,7 @@ class BlockConvolution {
   __device__ __forceinline__ void forward(Points& x, u32 follows_filter) const {
     const u32 thread = threadIdx.x | (job_ + follows_filter) >> 31;
     if constexpr (Whole) {
-      split_real<4>(x);
+      split_real<4, Wrapped>(x);
     } else {
       split<4>(x, roots<4>(thread, 0));
     }
@@ -75,13 +76,13 @@ class BlockConvolution {
     move<Pass::inner, true>(x, thread);
     __syncwarp();
     move<Pass::middle, false>(x, thread);
-    merge<Merge::on, kMiddleBits - kMiddleDone, (kThreadPoints >> kMiddleBits), kFullPrecision>(
+    merge<Merge::on, kMiddleBits - kMiddleDone, (kThreadPoints >> kMiddleBits), Precise>(
         x, {thread_bits(Pass::middle, thread) % 32, 5});
     move<Pass::middle, true>(x, thread);
     __syncthreads();
     before_last_pass();
     move<Pass::outer, false>(x, thread);
-    merge<Whole ? Merge::last : Merge::on, 4, 2, kFullPrecision>(x, {2 * thread, kBits - 4});
+    merge<Whole ? Merge::last : Merge::on, 4, 2, Precise>(x, {2 * thread, kBits - 4});
   }
 
  private:
@@ -92,10 +93,10 @@ class BlockConvolution {
 
   // For a pass that follows `depth` splittings within the block.
   template <int Bits>
-  __device__ __forceinline__ Roots<Bits> roots(u32 thread, int depth) const {
+  __device__ __forceinline__ Roots<Bits, Precise> roots(u32 thread, int depth) const {
     Remainder part = remainder_.part(thread >> (kBits - 5 - depth), depth);
     if (depth == 0) part.reversed |= thread / kFftThreads;
-    return Roots<Bits>(part.root<kFullPrecision>(Bits));
+    return Roots<Bits, Precise>(part.root(Bits));
   }
 
   // Bits 1 to 3 of a position are flipped by bits 5 to 7, so that no pass has bank conflicts.

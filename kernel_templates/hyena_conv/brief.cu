@@ -41,7 +41,7 @@ __device__ __forceinline__ void read(Stage& stage, const Rows& x1, const Rows& x
   for (int i = 0; i < kOwn; ++i) {
     const u32 place = threadIdx.x + i * kBriefThreads;
     const u32 at = place + (place >> job.time_bits);
-    stage.signal[at] = float(T(signal[i] * factors[i]));
+    stage.signal[at] = product_of<T>(signal[i], factors[i]);
     stage.gates[at] = gates[i];
     stage.taps[at] = taps[i];
   }

@@ -6,6 +6,15 @@
 
 using namespace shapejit;
 
+template <class Sum>
+__device__ __forceinline__ Quad gated(const Pack<Sum, 4>& sums, const Quad& gates) {
+  if constexpr (same_type<Sum, T>) {
+    return sums * gates;
+  } else {
+    return pack_of<T>({sums[0] * gates[0], sums[1] * gates[1], sums[2] * gates[2], sums[3] * gates[3]});
+  }
+}
+
 __global__ void __launch_bounds__(32 * kTradeWarps, 1)
     collect(const Rows out, const Rows whole, const Rows x1, const Extent extent,
             const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
@@ -15,7 +24,7 @@ __global__ void __launch_bounds__(32 * kTradeWarps, 1)
   exchange.send_parts([&](int holder, char* slot, u32 part) {
     trade.for_part(part, exchange.parts(), [&](u32 number) {
       const Spot spot = trade.in_whole(number, peers.rank, holder);
-      Tile tile;
+      TradedTile tile;
       tile.load<kAligned>(whole, spot);
       if (exchange.healthy()) trade.put(slot, tile, number, peers.rank, spot);
     });
@@ -32,11 +41,12 @@ __global__ void __launch_bounds__(32 * kTradeWarps, 1)
   trade.for_received([&](int owner, u32 first) {
     const u32 number = first + threadIdx.x / 32;
     const Spot spot = trade.at_home(number, owner);
-    Tile tile, gates;
+    Tile tile;
     if (arrived) {
-      trade.take(tile, exchange.received(owner), number, owner, spot);
-      gates.load<kAligned>(x1, spot);
-      tile.multiply(gates);
+      TradedTile sums;
+      trade.take(sums, exchange.received(owner), number, owner, spot);
+      tile.load<kAligned>(x1, spot);
+      Tile::for_each([&](int c, int q) { tile.quads[c][q] = gated(sums.quads[c][q], tile.quads[c][q]); });
     } else {
       memset(&tile, 0xff, sizeof(tile));
     }

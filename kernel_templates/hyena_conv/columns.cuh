@@ -4,7 +4,6 @@
 //
 // Constants: kBits, the level's, and kWidthBits, those of the parts that it makes. Both may be abi::kDynamic, and the
 // level then has up to kMostLevelBits. kColumns: 2 if a thread takes two neighbours, whose samples are aligned pairs.
-// kCompact, for a transform of one level.
 #pragma once
 
 #include "shapejit/common/order.cuh"
@@ -53,15 +52,16 @@ template <class Sample>
 using Samples = Pack<Sample, 2>;
 
 // `line` starts at the column's first sample.
-template <class Sample, int N, bool Contiguous>
-__device__ __forceinline__ void load_samples(Samples<Sample> (&rows)[N], const Line<Sample, Contiguous>& line,
+template <class Sample, int N, bool Aligned>
+__device__ __forceinline__ void load_samples(Samples<Sample> (&rows)[N], const Line<Sample, Aligned>& line,
                                              const Column& column) {
+  static_assert(Aligned == (kColumns == 2));
   const auto* next = reinterpret_cast<const BitsOf<Sample>*>(line.data);
 #pragma unroll
-  for (int i = 0; i < N; ++i, next += column.apart() * (Contiguous ? 1 : line.stride)) {
+  for (int i = 0; i < N; ++i, next += column.apart() * line.stride) {
     rows[i] = {};
     if (line.has(i * column.apart()))
-      rows[i] = kColumns == 2 ? *reinterpret_cast<const Samples<Sample>*>(next) : Samples<Sample>{*next};
+      rows[i] = Aligned ? *reinterpret_cast<const Samples<Sample>*>(next) : Samples<Sample>{*next};
   }
 }
 
@@ -71,21 +71,16 @@ using ColumnPoints = Complex[kColumns << Bits];
 
 template <int Bits>
 __device__ __forceinline__ void load_column(ColumnPoints<Bits>& x, const Spectra& spectra, const Column& column) {
-  const Spectrum spectrum(spectra, column.spectrum);
-  const auto* first = spectrum.points<kColumns>(column.first);
-  const auto scales = scales_from<1 << Bits>(spectrum.scale_back(column.first, column.width_bits, 0, Bits));
+  const auto* first = points_of<kColumns>(spectra, column.spectrum, column.first);
 #pragma unroll
-  for (int i = 0; i < 1 << Bits; ++i) first[i * (column.apart() / kColumns)].load(x + i * kColumns, scales[i]);
+  for (int i = 0; i < 1 << Bits; ++i) first[i * (column.apart() / kColumns)].load(x + i * kColumns);
 }
 
 template <int N>
 __device__ __forceinline__ void store_column(const Spectra& spectra, const Column& column, const Complex (&x)[N]) {
-  const Spectrum spectrum(spectra, column.spectrum);
-  auto* first = spectrum.points<kColumns>(column.first);
-  const Scale scale = Scale::across_warp(x);
-  if (kCompact && column.first % 32 == 0) scale.keep(spectrum.scale_there(column.first, column.width_bits));
+  auto* first = points_of<kColumns>(spectra, column.spectrum, column.first);
 #pragma unroll
-  for (int i = 0; i < N / kColumns; ++i) first[i * (column.apart() / kColumns)].store(x + i * kColumns, scale);
+  for (int i = 0; i < N / kColumns; ++i) first[i * (column.apart() / kColumns)].store(x + i * kColumns);
 }
 
 }  // namespace shapejit

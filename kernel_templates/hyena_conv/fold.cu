@@ -1,6 +1,6 @@
 // The last level of a long transform on its way back: from spectra in workspace to `result`, which may be x2.
 //
-// Constants: T, kBits, kWidthBits, kColumns, kCompact, kGates, kContiguous.
+// Constants: those of columns.cuh and sequences.cuh; T, kWraps, kAccess, kPrecise.
 #include "shapejit/hyena_conv/columns.cuh"
 
 using namespace shapejit;
@@ -13,16 +13,16 @@ struct Fold {
 
   template <int Bits>
   __device__ __forceinline__ void take(const Column& column) const {
+    constexpr int kRows = (1 << Bits) + wrapped_of<kWraps>(1 << Bits);
     ColumnPoints<Bits> x;
     load_column<Bits>(x, spectra, column);
-    Samples<T> gates[1 << Bits];
-    if (kGates) load_samples(gates, round.samples<T, kContiguous>(x1, round[column.spectrum], column.first), column);
-    merge<Merge::last, Bits, kColumns, !kCompact>(x, {column.first, column.width_bits});
-    // The result is in workspace, where samples are contiguous.
-    const auto line = round.samples<T, true>(result, round[column.spectrum], column.first);
+    Samples<T> gates[kRows];
+    if (kGate) load_samples(gates, round.samples<T, kAccess>(x1, round[column.spectrum], column.first), column);
+    merge<Merge::last, Bits, kColumns, kPrecise>(x, {column.first, column.width_bits});
+    const auto line = round.results<T, kWraps>(result, round[column.spectrum], column.first);
 #pragma unroll
-    for (int i = 0; i < 1 << Bits; ++i) {
-      const auto gated = [&](int own) { return x[i * kColumns + own].re * (kGates ? gates[i][own] : 1); };
+    for (int i = 0; i < kRows; ++i) {
+      const auto gated = [&](int own) { return sample_in(x, i * kColumns + own) * (kGate ? gates[i][own] : 1); };
       if constexpr (kColumns == 2) {
         line.store(i * column.apart(), pack_of<T>({gated(0), gated(kColumns - 1)}));
       } else if (line.has(i * column.apart())) {

@@ -10,12 +10,14 @@
 
 using namespace shapejit;
 
+using Kept = Wide<T>;
+
 __global__ void __launch_bounds__(kMessageThreads)
     halo(const History history, const Rows x2, const Rows v, const Extent extent, const Filters filters,
          const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
   const u32 reach = filters.length == 0 ? 0 : filters.length - 1;
-  const u32 first = piece.first_byte / sizeof(T);
-  const u32 count = piece.bytes / sizeof(T);
+  const u32 first = piece.first_byte / sizeof(Kept);
+  const u32 count = piece.bytes / sizeof(Kept);
 
   wait_for_predecessor();
   Exchange<kRanks> exchange(peers, piece);
@@ -29,7 +31,7 @@ __global__ void __launch_bounds__(kMessageThreads)
     };
 #pragma unroll 1
     for (u32 i = part * kMessageThreads + threadIdx.x; i < count; i += exchange.parts() * kMessageThreads)
-      reinterpret_cast<T*>(slot)[i] = T(sample(x2, i) * sample(v, i));
+      reinterpret_cast<Kept*>(slot)[i] = Kept(product_of<T>(sample(x2, i), sample(v, i)));
   });
   if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
@@ -39,9 +41,9 @@ __global__ void __launch_bounds__(kMessageThreads)
 #pragma unroll 1
   for (u32 chunk = 0; chunk < extent.chunks; ++chunk) {
     const int from = predecessor(peers.rank, chunk, kRanks);
-    T* kept = static_cast<T*>(history.data) + u64{chunk} * extent.batch * extent.channels * reach + first;
+    Kept* kept = static_cast<Kept*>(history.data) + u64{chunk} * extent.batch * extent.channels * reach + first;
 #pragma unroll 1
     for (u32 i = blockIdx.x * kMessageThreads + threadIdx.x; i < count; i += gridDim.x * kMessageThreads)
-      kept[i] = from == kNobody || !arrived ? T{} : reinterpret_cast<const T*>(exchange.received(from))[i];
+      kept[i] = from == kNobody || !arrived ? Kept{} : reinterpret_cast<const Kept*>(exchange.received(from))[i];
   }
 }

@@ -1,6 +1,6 @@
 // A further level of a long transform, in place: there for sequences and filters, and back for sequences.
 //
-// Constants: kBits, kWidthBits, kColumns, kCompact, kBack.
+// Constants: those of columns.cuh, and kBack.
 #include "shapejit/hyena_conv/columns.cuh"
 
 using namespace shapejit;
@@ -16,7 +16,7 @@ struct Level {
     if constexpr (kBack) {
       merge<Merge::on, Bits, kColumns, true>(x, {column.first % column.apart(), column.width_bits});
     } else {
-      split<Bits>(x, Roots<Bits>(Remainder().part(column.remainder, depth).root(Bits)));
+      split<Bits>(x, Roots<Bits, true>(Remainder().part(column.remainder, depth).root(Bits)));
     }
     store_column(spectra, column, x);
   }

@@ -1,6 +1,6 @@
 // The middle of a transform of several levels: convolves each remainder of 2^kBits points with the filter's, in place.
 //
-// Constants: kBits, kCompact, kFullPrecision.
+// Constants: kBits, kFullPrecision, kPrecise.
 #include "shapejit/common/order.cuh"
 #include "shapejit/hyena_conv/block_fft.cuh"
 #include "shapejit/hyena_conv/sequences.cuh"
@@ -12,32 +12,24 @@ using namespace shapejit;
 class Row {
  public:
   __device__ __forceinline__ Row(const Spectra& spectra, u32 index, u32 remainder)
-      : spectrum_(spectra, index),
-        pairs_(spectrum_.points<2>(remainder << kBits) + threadIdx.x),
-        remainder_(remainder),
-        depth_(spectra.bits - kBits) {}
+      : pairs_(points_of<2>(spectra, index, remainder << kBits) + threadIdx.x) {}
 
   __device__ __forceinline__ void prefetch() const {
-    if (threadIdx.x == 0) prefetch_to_l2(pairs_, sizeof(Stored<1>) << kBits);
+    if (threadIdx.x == 0) prefetch_to_l2(pairs_, sizeof(Complex) << kBits);
   }
 
   __device__ __forceinline__ void load(Points& x) const {
-    const auto scales = scales_from<kPairs>(spectrum_.scale_there(2 * threadIdx.x, kBits));
 #pragma unroll
-    for (int n = 0; n < kPairs; ++n) pairs_[n * kFftThreads].load(x + 2 * n, scales[n]);
+    for (int n = 0; n < kPairs; ++n) pairs_[n * kFftThreads].load(x + 2 * n);
   }
 
   __device__ __forceinline__ void store(const Points& x) const {
-    const Scale scale = Scale::across_warp(x);
-    if (kCompact && threadIdx.x % 32 == 0) scale.keep(spectrum_.scale_back(2 * threadIdx.x, kBits, remainder_, depth_));
 #pragma unroll
-    for (int n = 0; n < kPairs; ++n) pairs_[n * kFftThreads].store(x + 2 * n, scale);
+    for (int n = 0; n < kPairs; ++n) pairs_[n * kFftThreads].store(x + 2 * n);
   }
 
  private:
-  Spectrum spectrum_;
   Stored<2>* pairs_;
-  u32 remainder_, depth_;
 };
 
 __global__ void __launch_bounds__(kFftThreads, 512 / kFftThreads)
@@ -53,7 +45,7 @@ __global__ void __launch_bounds__(kFftThreads, 512 / kFftThreads)
   u32 remainder = stretch.begin / size;
   Sequence sequence = round[number];
   bool new_filter = true;
-  BlockConvolution<false> convolution;
+  BlockConvolution<false, 0, kPrecise> convolution;
   wait_for_predecessor();
   admit_successor();
 

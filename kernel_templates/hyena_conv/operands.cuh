@@ -8,6 +8,36 @@ namespace shapejit {
 
 using namespace abi::hyena;
 
+// The type that holds x2 * v, and its convolution.
+template <class Sample>
+using Wide = typename Choose<same_type<Sample, f16>, float, Sample>::type;
+
+__device__ __forceinline__ bool is_infinite(float value) { return fabsf(value) == bit_cast<float>(0x7f800000U); }
+
+// x2 * v is rounded to the samples' type, unless it is beyond the range of f16.
+template <class Sample>
+__device__ __forceinline__ float product_of(float x2, float v) {
+  const float rounded = float(Sample(x2 * v));
+  return same_type<Sample, f16> && is_infinite(rounded) ? x2 * v : rounded;
+}
+
+template <class Sample, int N>
+__device__ __forceinline__ Pack<Wide<Sample>, N> product_of(const Pack<Sample, N>& x2, const Pack<Sample, N>& v) {
+  if constexpr (same_type<Sample, f16>) {
+    float products[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) products[i] = product_of<f16>(x2[i], v[i]);
+    return pack_of<float>(products);
+  } else {
+    return x2 * v;
+  }
+}
+
+template <int Access>
+__device__ __forceinline__ i64 step_of(i64 time_stride) {
+  return Access == kForwards || Access == kTimePacks ? 1 : Access == kBackwards ? -1 : time_stride;
+}
+
 template <class Sample>
 __device__ __forceinline__ Sample* address_in(const Rows& rows, u32 batch, u32 channel, u32 time) {
   return static_cast<Sample*>(rows.data) + batch * rows.batch_stride + channel * rows.channel_stride +

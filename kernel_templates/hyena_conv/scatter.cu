@@ -15,10 +15,11 @@ __global__ void __launch_bounds__(32 * kTradeWarps, 1)
   exchange.send_parts([&](int owner, char* slot, u32 part) {
     trade.for_part(part, exchange.parts(), [&](u32 number) {
       const Spot spot = trade.at_home(number, owner);
-      Tile tile, factors;
-      tile.load<kAligned>(x2, spot);
+      Tile signal, factors;
+      signal.load<kAligned>(x2, spot);
       factors.load<kAligned>(v, spot);
-      tile.multiply(factors);
+      TradedTile tile;
+      Tile::for_each([&](int c, int q) { tile.quads[c][q] = product_of(signal.quads[c][q], factors.quads[c][q]); });
       if (exchange.healthy()) trade.put(slot, tile, number, owner, spot);
     });
   });
@@ -31,7 +32,7 @@ __global__ void __launch_bounds__(32 * kTradeWarps, 1)
   trade.for_received([&](int holder, u32 first) {
     const u32 number = first + threadIdx.x / 32;
     const Spot spot = trade.in_whole(number, peers.rank, holder);
-    Tile tile;
+    TradedTile tile;
     trade.take(tile, exchange.received(holder), number, peers.rank, spot);
     tile.store<kAligned>(whole, spot);
   });

@@ -1,7 +1,6 @@
 // The sequences of one round, for the kernels that convolve by transforms.
 //
-// The kernels' constant kGates says whether the input is x2 * v and the result is multiplied by x1. If not, x2 is the
-// input.
+// The kernels' constants kFactor and kGate say whether x2 is multiplied by v, and the result by x1.
 #pragma once
 
 #include "shapejit/common/fft.cuh"
@@ -14,6 +13,18 @@ struct Sequence {
   u32 batch, channel, filter;
   u32 member;  // of the filter's channels
 };
+
+// A sequence that is longer than its transform wraps around into the first imaginary parts. Of a thread's `count` rows,
+// so many then have two samples.
+template <bool Wraps>
+__device__ __forceinline__ constexpr int wrapped_of(int count) {
+  return Wraps ? ceil_div(count, kWrappedPart) : 0;
+}
+
+template <int N>
+__device__ __forceinline__ float& sample_in(Complex (&x)[N], int i) {
+  return i < N ? x[i % N].re : x[i % N].im;
+}
 
 // Sequences are numbered from the round's first.
 class Round {
@@ -41,11 +52,28 @@ class Round {
   __device__ __forceinline__ u32 first_filter() const { return (*this)[0].filter; }
   __device__ __forceinline__ u32 spectra() const { return size() + (*this)[size() - 1].filter - first_filter() + 1; }
 
-  template <class Sample, bool Aligned>
-  __device__ __forceinline__ Line<Sample, Aligned> samples(const Rows& rows, const Sequence& sequence,
-                                                           u32 first) const {
-    return samples_of<Sample, Aligned>(rows, sequence.batch, sequence.channel, first,
-                                       static_cast<int>(sequences_.length - first));
+  // These lines are numbered from sample `first`.
+  template <class Sample, int Access>
+  __device__ __forceinline__ auto samples(Rows rows, const Sequence& sequence, u32 first) const {
+    rows.time_stride = step_of<Access>(rows.time_stride);
+    return samples_of<Sample, Access == kTimePacks>(rows, sequence.batch, sequence.channel, first,
+                                                    static_cast<int>(sequences_.length - first));
+  }
+
+  template <class Tap, int Access>
+  __device__ __forceinline__ auto taps(u32 filter, u32 first) const {
+    Filters own = filters_;
+    own.tap_stride = step_of<Access>(own.tap_stride);
+    own.length = least(own.length, sequences_.length);
+    return taps_of<Tap, Access == kTimePacks>(own, filter, static_cast<int>(first));
+  }
+
+  // They are in workspace, where rows are padded to whole packs.
+  template <class Sample, bool Wraps>
+  __device__ __forceinline__ Line<Sample, true> results(const Rows& rows, const Sequence& sequence, u32 first) const {
+    auto line = samples<Sample, kTimePacks>(rows, sequence, first);
+    if (Wraps) line.begin = static_cast<int>(sequences_.first_result - first);
+    return line;
   }
 
  private:

@@ -38,15 +38,29 @@ struct Spot {
   }
 
   // Channel c of the tile, numbered from this lane's first sample.
-  template <bool Aligned>
-  __device__ __forceinline__ Line<T, Aligned> line(const Rows& rows, int c) const {
+  template <bool Aligned, class Sample = T>
+  __device__ __forceinline__ Line<Sample, Aligned> line(const Rows& rows, int c) const {
     const int own = threadIdx.x % 32 * 4;
-    return samples_of<T, Aligned>(rows, batch, channel + c, time + own, c < channels ? samples - own : -(1 << 30));
+    return samples_of<Sample, Aligned>(rows, batch, channel + c, time + own, c < channels ? samples - own : -(1 << 30));
   }
 };
 
-struct Tile {
-  Quad quads[kTileChannels][kQuads];
+// Entry i of each of the four quads in column q.
+template <int N>
+__device__ __forceinline__ Quad across(const Quad (&quads)[kTileChannels][N], int q, int i) {
+  Quad quad;
+#pragma unroll
+  for (int w = 0; w < Quad::kWords; ++w) {
+    quad.word[w] = sizeof(T) == 4 ? quads[w][q].word[i]
+                                  : __byte_perm(quads[2 * w][q].word[i / 2], quads[2 * w + 1][q].word[i / 2],
+                                                i % 2 == 0 ? 0x5410 : 0x7632);
+  }
+  return quad;
+}
+
+template <class Sample>
+struct TileOf {
+  Pack<Sample, 4> quads[kTileChannels][kQuads];
 
   template <class Visit>
   static __device__ __forceinline__ void for_each(Visit visit) {
@@ -56,30 +70,17 @@ struct Tile {
 
   template <bool Aligned>
   __device__ __forceinline__ void load(const Rows& rows, const Spot& spot) {
-    for_each([&](int c, int q) { quads[c][q] = spot.line<Aligned>(rows, c).template load<4>(q * kQuadsApart); });
+    for_each(
+        [&](int c, int q) { quads[c][q] = spot.line<Aligned, Sample>(rows, c).template load<4>(q * kQuadsApart); });
   }
 
   template <bool Aligned>
   __device__ __forceinline__ void store(const Rows& rows, const Spot& spot) const {
-    for_each([&](int c, int q) { spot.line<Aligned>(rows, c).store(q * kQuadsApart, quads[c][q]); });
-  }
-
-  __device__ __forceinline__ void multiply(const Tile& other) {
-    for_each([&](int c, int q) { quads[c][q] = quads[c][q] * other.quads[c][q]; });
-  }
-
-  // The 4 channels of sample i of quad q.
-  __device__ __forceinline__ Quad across(int q, int i) const {
-    Quad quad;
-#pragma unroll
-    for (int w = 0; w < Quad::kWords; ++w) {
-      quad.word[w] = sizeof(T) == 4 ? quads[w][q].word[i]
-                                    : __byte_perm(quads[2 * w][q].word[i / 2], quads[2 * w + 1][q].word[i / 2],
-                                                  i % 2 == 0 ? 0x5410 : 0x7632);
-    }
-    return quad;
+    for_each([&](int c, int q) { spot.line<Aligned, Sample>(rows, c).store(q * kQuadsApart, quads[c][q]); });
   }
 };
+
+using Tile = TileOf<T>;
 
 // The whole block calls this, and must pass a barrier before it does so again. A thread writes a part of the tile of
 // warp threadIdx.x % Warps, which is at `source`. The stage is the dynamic shared memory.
@@ -90,7 +91,7 @@ __device__ __forceinline__ void store_transposed(const Rows& out, const Tile& ow
   Quad* stage = dynamic_shared<Quad>();
 #pragma unroll
   for (int n = 0; n < 4 * kQuads; ++n)
-    stage[threadIdx.x / 32 * kPitch + 32 * n + threadIdx.x % 32] = own.across(n / 4, n % 4);
+    stage[threadIdx.x / 32 * kPitch + 32 * n + threadIdx.x % 32] = across(own.quads, n / 4, n % 4);
   __syncthreads();
 
   const int lane = threadIdx.x / Warps;

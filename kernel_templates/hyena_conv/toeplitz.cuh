@@ -17,6 +17,7 @@ class ToeplitzFilter {
   // Taps of another type are the sum of two halves, and for f16 are scaled into its range.
   static constexpr int kTerms = same_type<H, Half> ? 1 : 2;
   static constexpr bool kScaled = kTerms == 2 && same_type<Half, f16>;
+  static constexpr bool kCut = same_type<H, float> && same_type<Half, bf16>;  // two terms keep only 16 bits
   static constexpr int kMargin = 16;
   static constexpr int kEntries = (kHalo + 2 * kMargin) / 32;  // that each lane makes
 
@@ -40,14 +41,22 @@ class ToeplitzFilter {
 #pragma unroll
     for (int i = 0; i < 2 * kEntries; ++i) taps[i / 2][i % 2] = line.value(i / 2 * 32 - i % 2);
     if constexpr (kScaled) scale_into_range(taps);
+    remainder_ = 0;
 #pragma unroll
     for (int n = 0; n < kEntries; ++n) {
       const Pack<Half, 2> rounded = pack_of<Half>(taps[n]);
       Entry entry{{rounded.word[0]}};
       if constexpr (kTerms == 2) entry.term[1] = round_pair<Half>(taps[n][0] - rounded[0], taps[n][1] - rounded[1]);
+      if constexpr (kCut) remainder_ += taps[n][0] - rounded[0] - bit_cast<Pack<Half, 2>>(entry.term[1])[0];
       shared_.entries[32 * n + lane] = entry;
     }
+#pragma unroll
+    for (int distance = 1; distance < 32 && kCut; distance *= 2)
+      remainder_ += __shfl_xor_sync(~0U, remainder_, distance);
   }
+
+  // The first tap makes up for all that the terms have lost, so that a filter that removes a signal's mean still does.
+  __device__ __forceinline__ float with_remainder(float bias) const { return kCut ? bias + remainder_ : bias; }
 
   // Adds the convolution to `sums`. `own` is this lane's first quad in a row of x2 * v.
   __device__ __forceinline__ void apply(float (&sums)[kQuads][4], const Quad* own) const {
@@ -86,7 +95,7 @@ class ToeplitzFilter {
   }
 
   Shared& shared_;
-  float unscale_ = 1;
+  float unscale_ = 1, remainder_ = 0;
 };
 
 }  // namespace shapejit

@@ -10,6 +10,8 @@
 
 namespace shapejit {
 
+using TradedTile = TileOf<Wide<T>>;
+
 class Trade {
  public:
   __device__ __forceinline__ Trade(const Extent& extent, const abi::Message& piece)
@@ -60,17 +62,18 @@ class Trade {
   }
 
   // These move tile `number` of `owner`'s channels, which is at `spot`, to and from a slot.
-  __device__ __forceinline__ void put(char* slot, const Tile& tile, u32 number, int owner, const Spot& spot) const {
+  __device__ __forceinline__ void put(char* slot, const TradedTile& tile, u32 number, int owner,
+                                      const Spot& spot) const {
     const Rows rows = in_slot(slot, number, owner, spot);
     whole_quads() ? tile.store<true>(rows, spot) : tile.store<false>(rows, spot);
   }
-  __device__ __forceinline__ void take(Tile& tile, char* slot, u32 number, int owner, const Spot& spot) const {
+  __device__ __forceinline__ void take(TradedTile& tile, char* slot, u32 number, int owner, const Spot& spot) const {
     const Rows rows = in_slot(slot, number, owner, spot);
     whole_quads() ? tile.load<true>(rows, spot) : tile.load<false>(rows, spot);
   }
 
  private:
-  static constexpr u32 kTileBytes = kTileElements * sizeof(T);
+  static constexpr u32 kTileBytes = kTileElements * sizeof(Wide<T>);
 
   __device__ __forceinline__ bool whole_quads() const { return kAligned || share_.chunk_length % 4 == 0; }
 
@@ -84,7 +87,7 @@ class Trade {
     const auto before = static_cast<u32>(samples_before(all, kRanks, owner, corner_of(number)) -
                                          samples_before(all, kRanks, owner, origin_));
     const i64 pitch = least(spot.samples, kTileSamples);
-    return {reinterpret_cast<T*>(slot) + before - (spot.channel * pitch + spot.time), 0, pitch, 1};
+    return {reinterpret_cast<Wide<T>*>(slot) + before - (spot.channel * pitch + spot.time), 0, pitch, 1};
   }
 
   __device__ __forceinline__ Spot of_share(u32 tile, int owner) const {

@@ -1,9 +1,8 @@
-// Copies finished rows from workspace to the output. Bound by
-// memory bandwidth.
+// Copies finished rows from workspace to the output. Bound by memory bandwidth.
 //
-// Constants: T, kOutAligned.
+// Constants: T, kOutAccess.
 #include "shapejit/common/order.cuh"
-#include "shapejit/hyena_conv/tile.cuh"
+#include "shapejit/hyena_conv/tile_access.cuh"
 
 using namespace shapejit;
 
@@ -11,13 +10,12 @@ __global__ void __launch_bounds__(32 * kTileWarps) transpose(const Rows out, con
 #pragma unroll 1
   for (u32 first = blockIdx.x * kTileWarps; first < tile_count(extent); first += gridDim.x * kTileWarps) {
     const Spot spot(extent, first + threadIdx.x / 32);
-    const Spot source(extent, first + threadIdx.x % kTileWarps);
     wait_for_predecessor();
     admit_successor();
     // The rows are padded to whole quads.
     Tile tile;
     tile.load<true>(rows, spot);
     if (first != blockIdx.x * kTileWarps) __syncthreads();
-    store_transposed<kTileWarps, kOutAligned>(out, tile, source);
+    store_tiles<kOutAccess>(out, tile, extent, first);
   }
 }

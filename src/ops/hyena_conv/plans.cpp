@@ -26,10 +26,17 @@ std::vector<Plan> transform_candidates(const Problem& problem, Arch arch) {
   int most = kMostBlockBits;
   while (std::cmp_greater(block_shared_bytes(most), arch.shared_bytes())) --most;
   std::vector<Plan> candidates;
-  if (problem.bits <= most) candidates.push_back(transform_plan(problem, "fused", problem.bits));
-  const int block_bits = std::min(std::max(problem.bits - kMostFirstBits, kFastestBlockBits), most);
-  if (problem.bits > block_bits) candidates.push_back(transform_plan(problem, "levels", block_bits));
-  candidates.push_back(transform_plan(problem, "generic", kLeastBlockBits));
+  const auto under_levels = [most](int bits) {
+    return std::min(std::max(bits - kMostFirstBits, kFastestBlockBits), most);
+  };
+  const int head = problem.head_bits <= most ? problem.head_bits : under_levels(problem.head_bits);
+  const int bits = problem.bits - (problem.wraps ? 1 : 0);
+  if (bits <= most) candidates.push_back(transform_plan(problem, {"fused", problem.wraps, bits, head}, arch));
+  if (const int block_bits = under_levels(bits); problem.bits > block_bits)
+    candidates.push_back(
+        transform_plan(problem, {"levels", problem.wraps && bits > block_bits, block_bits, head}, arch));
+  candidates.push_back(cufft_plan(problem));
+  candidates.push_back(transform_plan(problem, {"generic", false, kLeastBlockBits, 0}, arch));
   return candidates;
 }
 
@@ -46,6 +53,7 @@ std::vector<Problem> generic_variants(const Problem& problem) {
   variant.dtype = problem.dtype;
   variant.filter_dtype = problem.filter_dtype;
   std::vector<Problem> all(problem.ranks > 1 ? 4 : 3, variant);
+  all[0].padded_bits = all[1].padded_bits = kLeastBlockBits;
   all[0].bits = kLeastBlockBits;
   all[1].bits = kLeastBlockBits + 2 * kMostLevelBits;
   all[2].windowed = all.back().windowed = true;

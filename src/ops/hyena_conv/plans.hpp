@@ -17,8 +17,22 @@ Plan brief_plan(const Problem& problem);
 // A short filter within each tile, after the exchange of halos.
 Plan window_plan(const Problem& problem, const std::string& name);
 
-// Transforms whose innermost `block_bits` run within a block, between the two all-to-all exchanges.
-Plan transform_plan(const Problem& problem, const std::string& name, int block_bits);
+// Transforms, between the two all-to-all exchanges. The innermost bits of each run within a block.
+struct Method {
+  std::string name;
+  bool wraps;  // around the power of two below the length
+  int block_bits, head_block_bits;
+};
+
+Plan transform_plan(const Problem& problem, const Method& method, Arch arch);
+
+// The same by cuFFT.
+Plan cufft_plan(const Problem& problem);
+
+// A generic plan assumes nothing.
+inline Constant access_constant(const char* name, Access access, const Plan& plan) {
+  return {name, int{plan.generic ? kByStrides : access}};
+}
 
 // The most bits of a first level that has a kernel of its own.
 inline constexpr int kMostFirstBits = 6;
@@ -29,6 +43,12 @@ inline std::size_t block_shared_bytes(int bits) {
 
 inline std::size_t stage_bytes(DType dtype, int warps) {
   return static_cast<std::size_t>(size_of(dtype) * warps * kStageElements);
+}
+
+// For so many quads of each channel.
+inline std::size_t hand_over_bytes(DType dtype, int quads) {
+  const auto bytes = static_cast<int>(size_of(dtype));
+  return static_cast<std::size_t>(size_of(dtype) * 4 * kTileWarps * hand_over_pitch(quads, bytes));
 }
 
 }  // namespace shapejit::detail::hyena

@@ -12,8 +12,8 @@ namespace {
 using abi::u32;
 
 constexpr int kLeastHaloBits = 3;
-// A round's spectra in f32 should stay in the L2, at 32 MiB. Up to 128 MiB, it matters more that there are 16 of them.
-// Compact spectra gain more from fewer launches than from the L2.
+// A round's spectra should stay in the L2, at 32 MiB. Where sequences share a filter's, it matters more that there are
+// 16 of them, up to 128 MiB.
 constexpr int kUsualRoundBits = 22;
 constexpr int kMostRoundBits = 24;
 
@@ -25,7 +25,7 @@ std::uint8_t bits_for(std::int64_t size, int least) {
 Rows rows_of(const Tensor& tensor, std::size_t channel_axis) {
   const Dims& strides = tensor.strides();
   return {.data = tensor.data(),
-          .batch_stride = strides[0],
+          .batch_stride = tensor.sizes()[0] > 1 ? strides[0] : 0,
           .channel_stride = strides[channel_axis],
           .time_stride = strides[3 - channel_axis]};
 }
@@ -36,11 +36,22 @@ bool has_packs(const void* data, DType dtype, std::int64_t along, std::int64_t o
   return along == 1 && others % width == 0 && reinterpret_cast<std::intptr_t>(data) % (width * size_of(dtype)) == 0;
 }
 
-bool inputs_have_packs(const LaunchArgs& args, DType dtype, std::int64_t width) {
-  return std::ranges::all_of(std::array{&args.x1, &args.x2, &args.v}, [&](const Rows* rows) {
-    return has_packs(rows->data, dtype, rows->time_stride,
-                     rows->batch_stride | rows->channel_stride | args.extent.chunk_length, width);
-  });
+Access along_time(const void* data, DType dtype, std::int64_t time_stride, std::int64_t others, std::int64_t width) {
+  if (has_packs(data, dtype, time_stride, others, width)) return kTimePacks;
+  return time_stride == 1 ? kForwards : time_stride == -1 ? kBackwards : kByStrides;
+}
+
+Access to_samples(const Rows& rows, const Extent& extent, DType dtype, std::int64_t width) {
+  return along_time(rows.data, dtype, rows.time_stride, rows.batch_stride | rows.channel_stride | extent.chunk_length,
+                    width);
+}
+
+// `channels` is the numbers of channels that tiles divide, or-ed together.
+Access to_tiles(const Rows& rows, const Extent& extent, DType dtype, std::int64_t channels) {
+  const bool across =
+      has_packs(rows.data, dtype, rows.channel_stride, rows.batch_stride | rows.time_stride | channels, 4);
+  if (rows.time_stride == 1) return to_samples(rows, extent, dtype, 4);
+  return across ? kChannelPacks : kByStrides;
 }
 
 // Taps past the whole sequence's length reach no output, and are dropped.
@@ -62,7 +73,7 @@ Filters filters_of(const HyenaConv& call, std::int64_t length) {
 
 void prepare_halo(const HyenaConv& call, std::int64_t reach, int ranks, LaunchArgs& args) {
   args.channels = args.extent.channels;
-  args.halo_bytes = args.extent.batch * args.channels * reach * size_of(call.x1.dtype());
+  args.halo_bytes = args.extent.batch * args.channels * reach * size_of(wide_type(call.x1.dtype()));
   args.gathered_taps = call.num_groups * args.filters.length;
   args.share_bytes = (args.gathered_taps + args.channels) / ranks * size_of(DType::f32);
   args.gathered = args.filters;
@@ -71,38 +82,107 @@ void prepare_halo(const HyenaConv& call, std::int64_t reach, int ranks, LaunchAr
   args.gathered.bias_element = Element::f32;
 }
 
-// As many sequences as fit a round together with their filters, wherever in a group they start.
-void divide_rounds(int bits, DType dtype, LaunchArgs& args) {
-  const std::int64_t count = args.sequence_count;
-  const std::int64_t per_filter = std::max<std::int64_t>(std::int64_t{args.extent.batch} * args.filters.group_dim, 1);
-  const int round_bits = dtype == DType::f32 ? std::clamp(bits + 4, kUsualRoundBits, kMostRoundBits) : kMostRoundBits;
-  const std::int64_t room = std::int64_t{1} << std::max(round_bits - bits, 1);
-  const std::int64_t most = std::max(room / 2, (room - 2) * per_filter / (per_filter + 1));
-  args.rounds = ceil_div(count, most);
-  args.round_sequences = ceil_div(count, std::max<std::int64_t>(args.rounds, 1));
-  args.round_spectra =
-      args.round_sequences + std::min(args.round_sequences, ceil_div(args.round_sequences - 1, per_filter) + 1);
-  args.sequences.per_round = static_cast<u32>(args.round_sequences);
-  args.spectra.bits = static_cast<u32>(bits);
+std::int64_t sequences_per_filter(const LaunchArgs& args) {
+  return std::max<std::int64_t>(std::int64_t{args.extent.batch} * args.filters.group_dim, 1);
 }
 
-void prepare_sequences(const HyenaConv& call, int rank, int ranks, LaunchArgs& args) {
-  const Extent& extent = args.extent;
-  const std::int64_t length = call.x1.sizes()[2] * ranks;
-  const std::int64_t share = ceil_div(extent.channels, ranks);
-  const std::int64_t own = std::clamp<std::int64_t>(extent.channels - rank * share, 0, share);
+// Of so many neighbouring sequences, wherever in a group they start.
+std::int64_t most_filters(std::int64_t sequences, const LaunchArgs& args) {
+  return std::min(sequences, ceil_div(sequences - 1, sequences_per_filter(args)) + 1);
+}
+
+Sequences in_rounds_of(std::int64_t per_round, std::int64_t length, const LaunchArgs& args) {
+  return {.round = 0,
+          .count = static_cast<u32>(args.sequence_count),
+          .per_round = static_cast<u32>(per_round),
+          .batch = args.extent.batch,
+          .length = static_cast<u32>(length),
+          .first_result = 0};
+}
+
+// A round has as many sequences as fit together with their filters.
+Pass pass_of(int bits, std::int64_t length, const LaunchArgs& args) {
+  const std::int64_t per_filter = sequences_per_filter(args);
+  const int round_bits = std::clamp(bits + (per_filter == 1 ? 1 : 4), kUsualRoundBits, kMostRoundBits);
+  const std::int64_t room = std::int64_t{1} << std::max(round_bits - bits, 1);
+  const std::int64_t rounds =
+      ceil_div(args.sequence_count, std::max(room / 2, (room - 2) * per_filter / (per_filter + 1)));
+  const std::int64_t each = ceil_div(args.sequence_count, std::max<std::int64_t>(rounds, 1));
+  return {.sequences = in_rounds_of(each, length, args),
+          .spectra = {.data = nullptr, .bits = static_cast<u32>(bits)},
+          .rounds = rounds,
+          .round_sequences = each,
+          .round_spectra = each + most_filters(each, args)};
+}
+
+// Modulo X^n - i, what the convolution has from 2 n on is subtracted from its first results.
+void prepare_wrapping(std::int64_t length, Problem& problem, LaunchArgs& args) {
+  const int bits = problem.bits - 1;
+  const std::int64_t size = std::int64_t{1} << bits;
+  const std::int64_t head = ceil_div(std::max<std::int64_t>(length + args.filters.length - 1 - 2 * size, 0), 2) * 2;
+  problem.wraps = length <= size + size / kWrappedPart && bits >= kLeastBlockBits + (head > 0 ? 1 : 0);
+  if (!problem.wraps) return;
+  args.wrapped = pass_of(bits, length, args);
+  args.wrapped.sequences.first_result = static_cast<u32>(head);
+  if (head == 0) return;
+  problem.head_bits = bits_for(head, kLeastBlockBits);
+  args.head = pass_of(problem.head_bits, head, args);
+}
+
+void prepare_library(std::int64_t length, Problem& problem, LaunchArgs& args) {
+  const std::int64_t reached = std::max<std::int64_t>(length + std::max(args.filters.length, 1U) - 1, 16);
+  problem.padded_bits = bits_for(reached, 0);
+  problem.padded_eighths = static_cast<std::uint8_t>(ceil_div(reached, std::int64_t{1} << (problem.padded_bits - 3)));
+  const std::int64_t signals = std::min(std::int64_t{1} << bits_for(args.sequence_count, 0), most_padded_rows(problem));
+  const std::int64_t filters = std::int64_t{1} << bits_for(most_filters(signals, args), 0);
+  args.library = {.sequences = in_rounds_of(signals, length, args),
+                  .padded = {.signals = nullptr,
+                             .filters = nullptr,
+                             .size = static_cast<u32>(padded_size(problem)),
+                             .signal_rows = static_cast<u32>(signals),
+                             .filter_rows = static_cast<u32>(filters)},
+                  .workspace = nullptr,
+                  .rounds = ceil_div(args.sequence_count, signals),
+                  .signal_rows = signals,
+                  .filter_rows = filters,
+                  .rows = signals + filters};
+}
+
+// In workspace, where each is padded to whole packs.
+Rows padded_rows(std::int64_t channels, std::int64_t length) {
   const std::int64_t pitch = ceil_div(length, 16) * 16;
-  const std::int64_t bytes = size_of(call.x1.dtype());
+  return {.data = nullptr, .batch_stride = channels * pitch, .channel_stride = pitch, .time_stride = 1};
+}
+
+void prepare_sequences(const HyenaConv& call, int rank, Problem& problem, LaunchArgs& args) {
+  const Extent& extent = args.extent;
+  const std::int64_t length = call.x1.sizes()[2] * problem.ranks;
+  const std::int64_t share = ceil_div(extent.channels, problem.ranks);
+  const std::int64_t own = std::clamp<std::int64_t>(extent.channels - rank * share, 0, share);
   if (!call.sharded_filter) args.filters.first_channel = static_cast<u32>(rank * share);
-  args.whole = {.data = nullptr, .batch_stride = own * pitch, .channel_stride = pitch, .time_stride = 1};
+  args.whole = padded_rows(own, length);
+  args.whole_bytes = extent.batch * args.whole.batch_stride * size_of(whole_type(problem));
+  args.x1_copy = args.x2_copy = args.v_copy = padded_rows(extent.channels, call.x1.sizes()[2]);
+  args.copy_bytes = extent.batch * args.x1_copy.batch_stride * size_of(problem.dtype);
   args.sequence_count = length == 0 ? 0 : own * extent.batch;
-  args.whole_bytes = args.sequence_count * pitch * bytes;
-  args.sequences = {.round = 0,
-                    .count = static_cast<u32>(args.sequence_count),
-                    .per_round = 0,
-                    .batch = extent.batch,
-                    .length = static_cast<u32>(length)};
   args.traded_tiles = tile_count({extent.batch, static_cast<u32>(share), extent.chunks, extent.chunk_length});
+  args.plain = pass_of(problem.bits, length, args);
+  prepare_wrapping(length, problem, args);
+  prepare_library(length, problem, args);
+}
+
+void choose_sequence_access(Problem& problem, const LaunchArgs& args) {
+  const auto all_have = [&](std::int64_t width) {
+    return std::ranges::all_of(std::array{&args.x1, &args.x2, &args.v}, [&](const Rows* rows) {
+      return to_samples(*rows, args.extent, problem.dtype, width) == kTimePacks;
+    });
+  };
+  problem.quads = problem.ranks > 1 && (problem.apart ? args.extent.chunk_length % 4 == 0 : all_have(4));
+  const bool pairs = problem.ranks > 1 ? args.plain.sequences.length % 2 == 0 : problem.apart || all_have(2);
+  problem.samples = pairs ? kTimePacks : kForwards;
+  const Filters& filters = args.filters;
+  problem.taps =
+      along_time(filters.taps, problem.filter_dtype, filters.tap_stride, filters.filter_stride | filters.length, 2);
 }
 
 }  // namespace
@@ -128,37 +208,27 @@ Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args) 
   const int most_in_f32 = sizes[2] * ranks <= 1 << (kLeastBlockBits - 1) ? kMostF32Halo : kMostDirectHalo;
   const bool windowed = reach <= (dtype == DType::f32 ? most_in_f32 : kMostHalo) && reach <= args.extent.chunk_length;
   const std::int64_t channel_steps = sizes[1] | (windowed ? 0 : ceil_div(sizes[1], ranks));
-  Problem problem{
-      .ranks = static_cast<std::uint8_t>(ranks),
-      .dtype = dtype,
-      .filter_dtype = call.h.dtype(),
-      .windowed = windowed,
-      .bits = windowed ? bits_for(reach, kLeastHaloBits) : bits_for(sizes[2] * ranks, kLeastBlockBits),
-      .brief = ranks == 1 && sizes[2] <= kBriefSamples,
-      .sharded = windowed && ranks > 1 && call.sharded_filter,
-      .quads = inputs_have_packs(args, dtype, 4),
-      .out_quads = has_packs(args.out.data, dtype, args.out.channel_stride,
-                             args.out.batch_stride | args.out.time_stride | channel_steps, 4),
-      .pairs = false,
-      .tap_pairs = false,
-      .contiguous = false,
-      .contiguous_taps = false,
-  };
+  Problem problem{};
+  problem.ranks = static_cast<std::uint8_t>(ranks);
+  problem.dtype = dtype;
+  problem.filter_dtype = call.h.dtype();
+  problem.windowed = windowed;
+  problem.bits = windowed ? bits_for(reach, kLeastHaloBits) : bits_for(sizes[2] * ranks, kLeastBlockBits);
+  problem.brief = ranks == 1 && sizes[2] <= kBriefSamples;
+  problem.sharded = windowed && ranks > 1 && call.sharded_filter;
+  problem.apart = args.x1.time_stride != 1 || args.x2.time_stride != 1 || args.v.time_stride != 1;
+  problem.x1 = to_tiles(args.x1, args.extent, dtype, sizes[1]);
+  problem.x2 = to_tiles(args.x2, args.extent, dtype, sizes[1]);
+  problem.v = to_tiles(args.v, args.extent, dtype, sizes[1]);
+  problem.out = to_tiles(args.out, args.extent, dtype, channel_steps);
   if (windowed) {
     if (problem.brief && sizes[2] > 0)
       args.brief_blocks = sizes[0] * ceil_div(sizes[1], kBriefPlaces >> brief_time_bits(args.extent.chunk_length));
     if (ranks > 1) prepare_halo(call, reach, ranks, args);
-    return problem;
+  } else {
+    prepare_sequences(call, group.rank, problem, args);
+    choose_sequence_access(problem, args);
   }
-  prepare_sequences(call, group.rank, ranks, args);
-  divide_rounds(problem.bits, dtype, args);
-  const Filters& filters = args.filters;
-  problem.contiguous = ranks > 1 || inputs_have_packs(args, dtype, 1);
-  problem.contiguous_taps = filters.tap_stride == 1;
-  problem.pairs = ranks == 1 ? inputs_have_packs(args, dtype, 2) : args.sequences.length % 2 == 0;
-  // Not without the samples' pairs, which would be another kernel for little gain.
-  problem.tap_pairs = problem.pairs && has_packs(filters.taps, call.h.dtype(), filters.tap_stride,
-                                                 filters.filter_stride | filters.length, 2);
   return problem;
 }
 

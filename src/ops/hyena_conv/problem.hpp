@@ -20,17 +20,42 @@ inline constexpr int kMostDirectHalo = 64;
 inline constexpr int kMostF32Halo = 128;
 inline constexpr int kMostHalo = 256;
 
-// All that changes the plan. Lengths enter only as powers of two, and the numbers of rows not at all.
+using Access = std::uint8_t;  // kByStrides, or one of those after it
+
+// All that changes the plan. Lengths enter only as eighths of a power of two, and the numbers of rows not at all.
 struct Problem {
   std::uint8_t ranks;
   DType dtype, filter_dtype;
-  bool windowed;      // a short filter, which across ranks needs only a halo
-  std::uint8_t bits;  // the halo's if windowed, else the transform's
-  bool brief;         // one rank, and sequences far shorter than a tile
-  bool sharded;       // windowed, and the filters must first be gathered
-  // Whether aligned packs can be accessed: of the activations, of the output, of whole sequences and of taps.
-  bool quads, out_quads, pairs, tap_pairs;
-  bool contiguous, contiguous_taps;  // along whole sequences
+  bool windowed;          // a short filter, which across ranks needs only a halo
+  std::uint8_t bits;      // the halo's if windowed, else those of the power of two that holds a sequence
+  bool brief;             // one rank, and sequences far shorter than a tile
+  bool sharded;           // windowed, and the filters must first be gathered
+  bool apart;             // some input's samples are no neighbours, so blocks load tiles together
+  Access x1, x2, v, out;  // to tiles
+
+  // By transforms.
+  bool quads;            // across ranks: every chunk is whole quads, of the inputs or of their copies
+  Access samples, taps;  // of whole sequences
+  // A sequence a little longer than a power of two can wrap around a transform of that size. That may spoil its first
+  // results, which another transform then makes from the sequence's head alone.
+  bool wraps;
+  std::uint8_t head_bits;                    // or 0 if none is spoilt
+  std::uint8_t padded_eighths, padded_bits;  // a library's transform has that many eighths of 2^bits points
+};
+
+// Whole sequences or their heads, in rounds that bound the workspace.
+struct Pass {
+  Sequences sequences;
+  Spectra spectra;
+  std::int64_t rounds, round_sequences, round_spectra;
+};
+
+// The same for a library, which transforms a power of two of rows at once.
+struct PaddedPass {
+  Sequences sequences;
+  Padded padded;
+  void* workspace;
+  std::int64_t rounds, signal_rows, filter_rows, rows;
 };
 
 struct LaunchArgs {
@@ -45,12 +70,26 @@ struct LaunchArgs {
   std::int64_t halo_bytes, share_bytes, gathered_taps, channels;
 
   // By transforms.
-  Rows whole;  // in workspace: the sequences that this rank convolves
-  Sequences sequences;
-  Spectra spectra;
-  std::int64_t whole_bytes, rounds, sequence_count, round_sequences, round_spectra;
-  std::int64_t traded_tiles;
+  Rows whole;                     // in workspace: the sequences that this rank convolves
+  Rows x1_copy, x2_copy, v_copy;  // in workspace, of inputs whose samples lie apart
+  Pass plain, wrapped, head;
+  PaddedPass library;
+  std::int64_t whole_bytes, copy_bytes, sequence_count, traded_tiles;
 };
+
+// The type in which x2 * v, and its convolution, cross between ranks.
+inline DType wide_type(DType dtype) { return dtype == DType::f16 ? DType::f32 : dtype; }
+
+inline DType whole_type(const Problem& problem) { return problem.ranks > 1 ? wide_type(problem.dtype) : problem.dtype; }
+
+inline std::int64_t padded_size(const Problem& problem) {
+  return std::int64_t{problem.padded_eighths} << (problem.padded_bits - 3);
+}
+
+// Of signals, and of filters. Both together should stay in the L2.
+inline std::int64_t most_padded_rows(const Problem& problem) {
+  return std::int64_t{1} << (problem.padded_bits < 22 ? 22 - problem.padded_bits : 0);
+}
 
 Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args);
 

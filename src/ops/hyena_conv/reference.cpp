@@ -24,8 +24,9 @@ class Sequence {
     const std::int64_t taps = h.sizes()[1];
     Array rounded(x1_.dtype(), {1});
     for (std::int64_t t = 0; t < x1_.sizes()[2]; ++t) {
-      rounded.set(0, x2.get(first_ + t) * v.get(first_ + t));
-      signal_.push_back(rounded.get(0));
+      const double product = x2.get(first_ + t) * v.get(first_ + t);
+      rounded.set(0, product);
+      signal_.push_back(x1_.dtype() == DType::f16 && std::isinf(rounded.get(0)) ? product : rounded.get(0));
       if (t < taps) taps_.push_back(h.get(filter * taps + (flip_taps ? taps - 1 - t : t)));
     }
     if (inputs.contains("bias")) bias_ = inputs.at("bias").get(channel);

@@ -55,20 +55,26 @@ Plan window_plan(const Problem& problem, const std::string& name) {
   if (problem.sharded) add_share(problem, plan);
   if (problem.ranks > 1) add_halo(problem, plan);
   const int halo = !plan.generic ? 1 << problem.bits : problem.dtype == DType::f32 ? kMostF32Halo : kMostHalo;
-  plan.steps.emplace_back(dependent_and_capped(
-      {.spec = built_in_spec("hyena_conv/window", {{"T", problem.dtype},
-                                                   {"H", problem.sharded ? DType::f32 : problem.filter_dtype},
-                                                   {"kHalo", halo},
-                                                   {"kTensorCores", name == "toeplitz"},
-                                                   {"kExact", !plan.generic},
-                                                   {"kHistory", problem.ranks > 1},
-                                                   {"kAligned", problem.quads && !plan.generic},
-                                                   {"kOutAligned", problem.out_quads && !plan.generic}}),
-       .blocks = in_field(&LaunchArgs::tiles, kTileWarps),
-       .threads = 32 * kTileWarps,
-       .shared_bytes = stage_bytes(problem.dtype, kTileWarps),
-       .arguments = {&LaunchArgs::out, &LaunchArgs::x1, &LaunchArgs::x2, &LaunchArgs::v, &LaunchArgs::extent,
-                     problem.sharded ? &LaunchArgs::gathered : &LaunchArgs::filters, &LaunchArgs::history}}));
+  const bool across = problem.apart && !plan.generic;
+  plan.steps.emplace_back(
+      KernelStep{.spec = built_in_spec("hyena_conv/window", {{"T", problem.dtype},
+                                                             {"H", problem.sharded ? DType::f32 : problem.filter_dtype},
+                                                             {"kHalo", halo},
+                                                             {"kTensorCores", name == "toeplitz"},
+                                                             {"kExact", !plan.generic},
+                                                             {"kHistory", problem.ranks > 1},
+                                                             {"kAcross", across},
+                                                             access_constant("kX1Access", problem.x1, plan),
+                                                             access_constant("kX2Access", problem.x2, plan),
+                                                             access_constant("kVAccess", problem.v, plan),
+                                                             access_constant("kOutAccess", problem.out, plan)}),
+                 .blocks = in_field(&LaunchArgs::tiles, kTileWarps),
+                 .threads = 32 * kTileWarps,
+                 .shared_bytes = across ? hand_over_bytes(problem.dtype, signal_quads(halo) + signal_quads(0))
+                                        : stage_bytes(problem.dtype, kTileWarps),
+                 .arguments = {&LaunchArgs::out, &LaunchArgs::x1, &LaunchArgs::x2, &LaunchArgs::v, &LaunchArgs::extent,
+                               problem.sharded ? &LaunchArgs::gathered : &LaunchArgs::filters, &LaunchArgs::history},
+                 .dependent = true});
   return plan;
 }
 

@@ -42,28 +42,86 @@ TEST_P(Hyena, FiltersOnBothSidesOfEverySwitchOfMethodAreRight) {
 
 TEST_P(Hyena, LengthsOnBothSidesOfEverySizeOfTransformAreRight) {
   for (std::int64_t size = 1024; size <= (on_gpu() ? 1 << 17 : 1 << 14); size *= 2) {
-    for (const std::int64_t length : {size, size + 1})
+    for (const std::int64_t length : {size, size + size / 4 + 1})
       EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = length, .taps = length, .dtype = DType::f32}));
   }
-  EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = 8209, .taps = 8209, .dtype = DType::f16}));
+}
+
+// The first results are spoilt from 770 taps on at 1,280 samples, and by any whole filter.
+TEST_P(Hyena, SequencesALittleLongerThanATransformWrapAroundIt) {
+  for (const std::int64_t taps : {769, 770})
+    EXPECT_TRUE(convolves_right(engine, {.length = 1280, .taps = taps, .dtype = DType::f32}));
+  for (std::int64_t size = 2048; size <= (on_gpu() ? 1 << 17 : 2048); size *= 2) {
+    for (const std::int64_t length : {size + 1, size + size / 4})
+      EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = length, .taps = length, .dtype = DType::f32}));
+  }
+  // In place, through levels.
+  EXPECT_TRUE(convolves_right(engine, {.length = 32801, .taps = 32801}, {.inputs = View::transposed}));
 }
 
 // An odd length has a column for each thread, and an even one two.
-TEST_P(Hyena, CompactSpectraOfEverySizeMeetTheBoundOfF16) {
+TEST_P(Hyena, LevelsOfEverySizeMeetTheBoundOfF16) {
   for (std::int64_t size = 1 << 15; size <= (on_gpu() ? 1 << 20 : 1 << 15); size *= 2) {
-    for (const std::int64_t length : {size / 2 + 1, size})
+    for (const std::int64_t length : {size - 1, size})
       EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = length, .taps = length, .dtype = DType::f16}));
   }
 }
 
-TEST_P(Hyena, CompactSpectraFollowEachChannelsScaleAndKeepSilenceExact) {
-  Signals signals({.channels = 3, .groups = 3, .length = 16400, .taps = 16400}, 3);
-  for (std::int64_t t = 0; t < 16400; ++t) {
+TEST_P(Hyena, EachChannelKeepsItsScaleAndSilenceIsExact) {
+  Signals signals({.channels = 3, .groups = 3, .length = 21000, .taps = 21000}, 3);
+  for (std::int64_t t = 0; t < 21000; ++t) {
     signals.v.set(t, signals.v.get(t) * 1e-15);
-    signals.v.set(16400 + t, 0);
-    signals.v.set(2 * 16400 + t, signals.v.get(2 * 16400 + t) * 1e15);
+    signals.v.set(21000 + t, 0);
+    signals.v.set(2 * 21000 + t, signals.v.get(2 * 21000 + t) * 1e15);
   }
   EXPECT_TRUE(ConvolutionTrial(engine, signals).gives(signals.expected()));
+}
+
+// Noise around 100. The first filter removes that with its first tap, and the second is slow and leaves it to the bias.
+Signals with_a_mean_to_remove(const Convolution& shape) {
+  Signals signals(shape, 1);
+  std::normal_distribution<double> normal;
+  for (std::int64_t i = 0; i < signals.v.elements(); ++i) {
+    signals.x2.set(i, 1);
+    signals.v.set(i, 100 + normal(signals.random));
+  }
+  std::array<double, 2> sums{};
+  for (std::int64_t k = 0; k < shape.taps; ++k) {
+    signals.h.set(k, normal(signals.random) * std::exp(-static_cast<double>(k) / 20));
+    signals.h.set(shape.taps + k, std::exp(-static_cast<double>(k) / 10) / 7);
+    sums = {sums[0] + signals.h.get(k), sums[1] + signals.h.get(shape.taps + k)};
+  }
+  signals.h.set(0, signals.h.get(0) - sums[0]);
+  signals.bias.set(0, 0);
+  signals.bias.set(1, -sums[1]);
+  // The step at the start would outweigh all else.
+  for (std::int64_t i = 0; i < signals.x1.elements(); ++i) signals.x1.set(i, i % shape.length < 200 ? 0 : 1);
+  return signals;
+}
+
+TEST_P(Hyena, AFilterMayRemoveALargeMean) {
+  const auto holds = [&](std::int64_t length, std::int64_t taps, DType dtype) {
+    const Signals signals = with_a_mean_to_remove(
+        {.channels = 2, .length = length, .taps = taps, .dtype = dtype, .filter_dtype = DType::f32});
+    return ConvolutionTrial(engine, signals).gives(signals.expected());
+  };
+  EXPECT_TRUE(holds(4000, 60, DType::bf16));
+  EXPECT_TRUE(holds(1000, 1000, DType::f16));
+  EXPECT_TRUE(holds(1 << 15, 1 << 15, DType::f16));
+  for (std::int64_t length = 2048; length <= 1 << 20 && on_gpu(); length *= 8) {
+    for (const DType dtype : {DType::bf16, DType::f16}) EXPECT_TRUE(holds(length, length, dtype));
+  }
+}
+
+TEST_P(Hyena, ProductsMayExceedTheRangeOfF16) {
+  for (const auto& [length, taps] : {std::pair{50, 7}, {600, 7}, {600, 60}, {600, 600}, {1 << 15, 1 << 15}}) {
+    const Signals signals = overflowing({.length = length, .taps = taps, .dtype = DType::f16});
+    const Array expected = signals.expected();
+    EXPECT_TRUE(ConvolutionTrial(engine, signals).gives(expected));
+    if (on_gpu() || taps == 600) {
+      EXPECT_TRUE(ConvolutionTrial(engine, signals, {.inputs = View::transposed}).gives(expected));
+    }
+  }
 }
 
 TEST_P(Hyena, BriefSequencesOfEverySizeShareBlocks) {
@@ -125,7 +183,7 @@ TEST_P(Hyena, BatchesAndGroupsOfAnySizeFindTheirFilters) {
     for (const std::int64_t groups : {1, 12, 36})
       EXPECT_TRUE(convolves_right(engine, {.batch = 3, .channels = 36, .groups = groups, .length = 260, .taps = taps}));
   }
-  EXPECT_TRUE(convolves_right(engine, {.batch = 2, .length = 16400, .taps = 300, .dtype = DType::f32}));
+  EXPECT_TRUE(convolves_right(engine, {.batch = 2, .length = 21000, .taps = 300, .dtype = DType::f32}));
 }
 
 TEST_P(Hyena, EmptyTensorsAreFine) {
@@ -145,6 +203,37 @@ TEST_P(Hyena, TheOtherCandidatesAreRight) {
   // An engine takes the default where a problem has no plan of the name.
   EXPECT_EQ(served_by(direct, "direct"), std::ssize(direct.plans()));
   EXPECT_EQ(served_by(levels, "levels"), 1);
+}
+
+TEST_P(Hyena, TheLibrarysTransformsTakeEverySmoothSizeInRounds) {
+  Engine cufft = engine_with_plan("cufft");
+  // Five to eight eighths of 2,048 points. Neither the sequences nor their filters fill a power of two of rows.
+  for (const std::int64_t length : {600, 768, 769, 1024})
+    EXPECT_TRUE(convolves_right(cufft, {.batch = 3, .channels = 6, .groups = 3, .length = length, .taps = length}));
+  EXPECT_TRUE(convolves_right(cufft, {.length = 1001, .taps = 300, .bias = false, .flip = true}));
+  EXPECT_TRUE(convolves_right(cufft, {.batch = 0, .length = 600, .taps = 600}));
+  if (on_gpu()) {
+    EXPECT_TRUE(convolves_right(cufft, {.channels = 9, .groups = 3, .length = 140000, .taps = 140000}));
+  }
+  EXPECT_EQ(served_by(cufft, "cufft"), std::ssize(cufft.plans()));
+}
+
+using HyenaOnGpu = OnGpu;
+
+TEST_F(HyenaOnGpu, OurTransformsAgreeWithCufft) {
+  Engine cufft = engine_with_plan("cufft");
+  for (const std::int64_t length : {1000, 2500, 4096, 7001, 16384, 20000, 40000, 65536, 200001}) {
+    const std::int64_t groups = std::max<std::int64_t>(20000 / length, 1);
+    const Signals signals(
+        {.channels = 2 * groups, .groups = groups, .length = length, .taps = length, .dtype = DType::f32}, 1);
+    const ConvolutionTrial theirs(cufft, signals);
+    hyena_conv(cufft, theirs.arguments());
+    cufft.check();
+    const Array out = theirs.out.read();
+    Array expected(DType::f64, signals.x1.sizes());
+    for (std::int64_t i = 0; i < out.elements(); ++i) expected.set(i, out.get(i % length * 2 * groups + i / length));
+    EXPECT_TRUE(ConvolutionTrial(engine, signals).gives(expected));
+  }
 }
 
 TEST_P(Hyena, AFewGenericKernelsServeEverySize) {
@@ -174,8 +263,51 @@ TEST_P(Hyena, EveryTensorMayBeAnyView) {
     }
   }
   EXPECT_TRUE(convolves_right(engine,
-                              {.channels = 2, .length = 16400, .taps = 16400, .dtype = DType::f32, .flip = true},
+                              {.channels = 2, .length = 21000, .taps = 21000, .dtype = DType::f32, .flip = true},
                               {.inputs = View::reversed}));
+}
+
+// With one batch row, the transposed view has the channels last. 36 of them take more than one block.
+TEST_P(Hyena, ChannelsMayComeLastAndRowsMayStartAnywhere) {
+  for (const DType dtype : on_gpu() ? std::vector(kFloatTypes.begin(), kFloatTypes.end()) : std::vector{DType::bf16}) {
+    for (const std::int64_t taps : on_gpu() ? std::vector{7, 17, 33, 129, 257, 1001} : std::vector{7, 129, 1001}) {
+      const Signals signals({.channels = 36, .groups = 12, .length = 1001, .taps = taps, .dtype = dtype}, 1);
+      const Array expected = signals.expected();
+      for (const View view : {View::contiguous, View::transposed})
+        EXPECT_TRUE(ConvolutionTrial(engine, signals, {.inputs = view}).gives(expected));
+    }
+  }
+}
+
+TEST_P(Hyena, EachInputMayHaveItsOwnLayout) {
+  for (const std::int64_t taps : {7, 600}) {
+    const Signals signals({.channels = 12, .length = 600, .taps = taps}, 1);
+    const ConvolutionTrial trial(engine, signals);
+    const Placed x2(engine, signals.x2, View::transposed), v(engine, signals.v, View::shifted);
+    HyenaConv call = trial.arguments();
+    call.x2 = x2;
+    call.v = v;
+    hyena_conv(engine, call);
+    EXPECT_TRUE(trial.holds(signals.expected()));
+  }
+}
+
+TEST_P(Hyena, OnlyTheTensorCoresAndTransformsLetANanReachEarlierOutputs) {
+  const auto first_nan = [&](std::int64_t length, std::int64_t taps, DType dtype = DType::bf16) {
+    Signals signals({.length = length, .taps = taps, .dtype = dtype}, 1);
+    signals.v.set(47, NAN);
+    const ConvolutionTrial trial(engine, signals);
+    EXPECT_TRUE(trial.gives(signals.expected()));
+    const Array out = trial.out.read();
+    std::int64_t time = 0;
+    while (time < length && !std::isnan(out.get(time * signals.shape.channels))) ++time;
+    return time;
+  };
+  EXPECT_EQ(first_nan(50, 50), 47);
+  EXPECT_EQ(first_nan(600, 7), 47);
+  EXPECT_EQ(first_nan(600, 7, DType::f16), 47);
+  EXPECT_EQ(first_nan(600, 60), 32);
+  EXPECT_EQ(first_nan(600, 600), 0);
 }
 
 TEST_P(Hyena, ANanStaysInItsOwnChannelAndBatchRow) {
@@ -183,8 +315,8 @@ TEST_P(Hyena, ANanStaysInItsOwnChannelAndBatchRow) {
                                    {.batch = 2, .length = 600, .taps = 7},
                                    {.batch = 2, .length = 600, .taps = 128},
                                    {.batch = 2, .length = 600, .taps = 600},
-                                   {.batch = 2, .length = 16400, .taps = 300},
-                                   {.batch = 2, .length = 16400, .taps = 300, .dtype = DType::f32}}) {
+                                   {.batch = 2, .length = 21000, .taps = 300},
+                                   {.batch = 2, .length = 21000, .taps = 300, .dtype = DType::f32}}) {
     Signals signals(shape, 2);
     signals.v.set(2 * shape.length - 1, NAN);
     signals.x2.set(6 * shape.length, INFINITY);
@@ -198,7 +330,7 @@ TEST_P(Hyena, ANanStaysInItsOwnChannelAndBatchRow) {
 TEST_P(Hyena, AReplayedGraphFollowsNewFiltersAndData) {
   for (const Convolution& shape : {Convolution{.length = 600, .taps = 128},
                                    {.length = 600, .taps = 600},
-                                   {.length = 16400, .taps = 300, .dtype = DType::f32}}) {
+                                   {.length = 21000, .taps = 300, .dtype = DType::f32}}) {
     const OwnedStream stream(engine);
     const ConvolutionTrial trial(engine, Signals(shape, 1), {.stream = stream});
     const Graph graph = stream.capture([&] { hyena_conv(engine, trial.arguments(), stream); });

@@ -22,10 +22,10 @@ TEST(HyenaPlans, TheMethodFollowsTheFilterTheLengthAndTheSharedMemory) {
   EXPECT_EQ(method(9000, 18), "toeplitz");
   EXPECT_EQ(method(9000, 257), "toeplitz");
   EXPECT_EQ(method(257, 9000), "toeplitz");
-  EXPECT_EQ(method(16384, 258), "fused");
-  EXPECT_EQ(method(16385, 258), "levels");
-  EXPECT_EQ(method(8193, 258, "sm_80"), "levels");
-  EXPECT_EQ(method(4097, 258, "sm_89"), "levels");
+  EXPECT_EQ(method(20480, 258), "fused");
+  EXPECT_EQ(method(20481, 258), "levels");
+  EXPECT_EQ(method(10241, 258, "sm_80"), "levels");
+  EXPECT_EQ(method(5121, 258, "sm_89"), "levels");
 }
 
 TEST(HyenaPlans, WorkspaceIsAtMost256MiBOrTwiceAnInput) {
@@ -77,15 +77,18 @@ INSTANTIATE_TEST_SUITE_P(, HyenaArchitectures, ::testing::Values("sm_80", "sm_90
 TEST_P(HyenaArchitectures, EveryTemplateCompiles) {
   Engine engine(options_for(Backend::cuda));
   std::set<std::string> names;
-  const auto build = [&](const std::vector<PlanInfo>& plans) {
-    for (const StepInfo& step : plans.at(0).steps) names.insert(engine.build(step.kernel.value(), GetParam()).name);
+  const auto build = [&](const std::vector<PlanInfo>& plans, std::size_t which = 0) {
+    for (const StepInfo& step : plans.at(which).steps) {
+      if (step.kernel) names.insert(engine.build(*step.kernel, GetParam()).name);
+    }
   };
   build(candidates({{"D", 8}, {"L", 64}, {"K", 7}}, 1, GetParam()));
   build(candidates({{"D", 8}, {"L", 1 << 15}}, 1, GetParam()));
   build(candidates({{"D", 8}, {"L", 256}, {"K", 30}}, 2, GetParam(), {{"dtype", "f16"}, {"sharded_filter", "true"}}));
   build(candidates({{"D", 8}, {"L", 1024}}, 2, GetParam()));
   build(candidates({{"D", 8}, {"L", 1 << 21}}, 1, GetParam(), {{"dtype", "f32"}}));
-  EXPECT_EQ(names.size(), 12U);
+  build(candidates({{"D", 8}, {"L", 1024}}, 1, GetParam()), 1);
+  EXPECT_EQ(names.size(), 15U);
 }
 
 }  // namespace

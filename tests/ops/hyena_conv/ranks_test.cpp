@@ -74,6 +74,30 @@ TEST_P(HyenaRanks, EachLongChannelMeetsTheBound) {
   expect_right(engine, groups, {.channels = 3, .groups = 1, .length = 20000, .taps = 20000});
 }
 
+TEST_P(HyenaRanks, ProductsBeyondTheRangeOfF16Cross) {
+  auto groups = Group::threads(engine, 2, {.heap_bytes = 1 << 20});
+  for (const std::int64_t taps : {40, 1200}) {
+    const Signals signals = overflowing({.length = 1200, .taps = taps, .dtype = DType::f16});
+    const Array expected = signals.expected();
+    on_threads(engine, groups, [&](Group& group, Stream stream) {
+      EXPECT_TRUE(ConvolutionTrial(engine, signals, {.group = &group, .stream = stream}).gives(expected));
+    });
+  }
+}
+
+TEST_P(HyenaRanks, RanksMayDifferInLayoutAndInWhoseTransformsTheyUse) {
+  Engine cufft = engine_with_plan("cufft");
+  auto groups = Group::threads(engine, 2, {.heap_bytes = 1 << 20});
+  const Signals signals({.channels = 8, .length = 960, .taps = 960}, 1);
+  const Array expected = signals.expected();
+  on_threads(engine, groups, [&](Group& group, Stream stream) {
+    const View view = group.rank() == 0 ? View::contiguous : View::transposed;
+    EXPECT_TRUE(ConvolutionTrial(group.rank() == 0 ? cufft : engine, signals,
+                                 {.inputs = view, .group = &group, .stream = stream})
+                    .gives(expected));
+  });
+}
+
 TEST_P(HyenaRanks, EachRankMayHoldOnlyItsShareOfTheFilters) {
   auto groups = Group::threads(engine, 3, {.heap_bytes = 6 * 2048});
   for (const std::int64_t taps : {40, 960}) {

@@ -79,7 +79,8 @@ struct Signals {
       Spectrum signal(size), filter(size);
       for (std::int64_t t = 0, i = row * shape.length; t < shape.length; ++t, ++i) {
         rounded.set(0, x2.get(i) * v.get(i));
-        signal[static_cast<std::size_t>(t)] = rounded.get(0);
+        const bool overflows = shape.dtype == DType::f16 && std::isinf(rounded.get(0));
+        signal[static_cast<std::size_t>(t)] = overflows ? x2.get(i) * v.get(i) : rounded.get(0);
         if (t < shape.taps)
           filter[static_cast<std::size_t>(t)] =
               h.get(filter_of(channel) * shape.taps + (shape.flip ? shape.taps - 1 - t : t));
@@ -99,6 +100,17 @@ struct Signals {
   std::mt19937_64 random;
   Array x1, x2, v, h, bias;
 };
+
+// In f16. Here and there x2 * v is far beyond that type's range, and x1 brings the result back into it.
+inline Signals overflowing(const Convolution& shape) {
+  Signals signals(shape, 1);
+  for (std::int64_t i = 0; i < signals.x1.elements(); ++i) {
+    signals.x1.set(i, signals.x1.get(i) / 4096);
+    signals.x2.set(i, signals.x2.get(i) * 500);
+    signals.v.set(i, signals.v.get(i) * 100);
+  }
+  return signals;
+}
 
 struct ConvolutionSetting {
   View inputs = View::contiguous, filters = View::contiguous, output = View::contiguous;
