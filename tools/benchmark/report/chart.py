@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,18 +42,26 @@ def lines_of(card: Card) -> list[Line]:
     return lines
 
 
+def digest(shown: object) -> str:
+    return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
+
+
 def fingerprint(card: Card) -> str:
     """Kept in the file, so that a stale chart can be told without drawing it."""
-    return hashlib.sha256(repr((card.name, lines_of(card))).encode()).hexdigest()[:16]
+    return digest((card.name, lines_of(card)))
 
 
 def draw(card: Card, path: Path) -> None:
+    save(lambda: figure_of(card), fingerprint(card), path)
+
+
+def save(make_figure: Callable[[], Any], description: str, path: Path) -> None:
     matplotlib = importlib.import_module("matplotlib")
     style = {"svg.hashsalt": "shapejit", "svg.fonttype": "none", "font.size": 9, "text.color": INK}
     style |= {"font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"], "xtick.color": INK, "ytick.color": INK}
     with matplotlib.rc_context(style):
-        metadata = {"Date": None, "Creator": None, "Description": fingerprint(card)}
-        figure_of(card).savefig(path, transparent=True, metadata=metadata)
+        metadata = {"Date": None, "Creator": None, "Description": description}
+        make_figure().savefig(path, transparent=True, metadata=metadata)
 
 
 def figure_of(card: Card) -> Any:

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from benchmark.places import FIGURES, ROOT
-from benchmark.report import chart, markdown
+from benchmark.report import chart, cliffs, markdown
 from benchmark.report.tables import BLOCKS
 from benchmark.results import Card
 
 PAGES = (ROOT / "README.md", ROOT / "docs" / "performance.md")
 CHART = FIGURES / "speed.svg"
+CLIFFS = FIGURES / "cliffs.svg"
 
 
 def rendered(page: Path, cards: list[Card]) -> str:
@@ -25,9 +26,11 @@ def rewrite(cards: list[Card]) -> list[str]:
         return ["docs/figures/ has no results to report"]
     for page in PAGES:
         page.write_text(rendered(page, cards), encoding="utf-8")
-    if card := charted(cards):
-        try:
+    try:
+        if card := charted(cards):
             chart.draw(card, CHART)
-        except ImportError as error:
-            return [f"the tables are written, but the chart needs matplotlib: {error}"]
+        if card := cliffs.measured(cards):
+            cliffs.draw(card, CLIFFS)
+    except ImportError as error:
+        return [f"the tables are written, but the chart needs matplotlib: {error}"]
     return []

@@ -83,6 +83,20 @@ def absences(rows: dict[str, Row]) -> str:
     return text
 
 
+def layouts(cards: list[Card]) -> str:
+    name, rows = latest(cards, "cliffs", "layouts/")
+    if not rows:
+        return NOT_MEASURED
+    lines = [
+        [
+            layout.capitalize(),
+            *(f"{figure(row['us'][layout])} ({times(row['ratios'][layout])})" for row in rows.values()),
+        ]
+        for layout in next(iter(rows.values()))["us"]
+    ]
+    return table([f"Layout, on the {name}", *(row["title"] for row in rows.values())], lines)
+
+
 def mixers_of(card: Card) -> dict[str, Row]:
     """Those for which a baseline ran."""
     return {name: row for name, row in card.rows("mixer").items() if len(row["us"]) > 1}
@@ -280,6 +294,7 @@ BLOCKS: dict[str, Callable[[list[Card]], str]] = {
     "masks": partial(operator, "masks/", "suppress_masks: objects"),
     "overlap": partial(operator, "overlap/", "Masks that all overlap"),
     "hyena": partial(operator, "hyena/", "hyena_conv in bf16: B, D, L, taps"),
+    "layouts": layouts,
     "mixer": mixer,
     "training": training,
     "evo2": partial(patched, "evo2", "Evo 2 7B: layer, work", "vortex"),

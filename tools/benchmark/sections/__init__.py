@@ -22,6 +22,7 @@ SECTIONS = (
     "start_up",
     "launch",
     "sweep",
+    "cliffs",
     "stalls",
 )
 
