@@ -13,6 +13,7 @@
 #include "shapejit/gather_linear.hpp"
 #include "shapejit/group.hpp"
 #include "shapejit/hyena_conv.hpp"
+#include "shapejit/hyena_conv_backward.hpp"
 #include "shapejit/hyena_mixer.hpp"
 #include "shapejit/hyena_mixer_backward.hpp"
 #include "shapejit/log.hpp"

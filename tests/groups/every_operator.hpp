@@ -53,6 +53,10 @@ inline void expect_every_operator_right(Engine& engine, Group& group, Stream str
     EXPECT_TRUE(runs_right(engine, group, stream, "hyena_mixer_backward",
                            {{"B", "2"}, {"D", "64"}, {"L", length}, {"K", "9"}, {"modal", modal}}));
   }
+  for (const char* taps : {"7", "300"}) {
+    EXPECT_TRUE(runs_right(engine, group, stream, "hyena_conv_backward",
+                           {{"B", "2"}, {"D", "40"}, {"G", "5"}, {"L", length}, {"K", taps}}));
+  }
   EXPECT_TRUE(runs_right(engine, group, stream, "all_gather", {{"R", shards}, {"B", "40"}, {"H", "33"}}));
   EXPECT_TRUE(runs_right(engine, group, stream, "reduce_scatter", {{"R", shards}, {"B", "40"}, {"W", length}}));
 }

@@ -140,6 +140,7 @@ TEST_F(Speed, AWarmCallOfAnyOperatorCostsAtMostATenthMoreThanItsBareLaunches) {
       {"gather_linear", {{"R", "4"}, {"B", "12"}, {"H", "32"}, {"K", "56"}}},
       {"gather_masks", {{"N", "4"}, {"H", "32"}, {"W", "32"}}},
       {"hyena_conv", {{"D", "64"}, {"L", "256"}, {"K", "7"}}},
+      {"hyena_conv_backward", {{"D", "64"}, {"L", "256"}, {"K", "7"}}},
       {"hyena_mixer", {{"D", "64"}, {"L", "1"}, {"K", "16"}, {"modal", "true"}, {"state", "true"}}},
       {"hyena_mixer_backward", {{"D", "64"}, {"L", "256"}, {"K", "7"}}},
       {"mask_iou", {{"N", "4"}, {"M", "4"}, {"H", "32"}, {"W", "32"}}},
