@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import test_gather_linear as linear
 import test_hyena_conv as hyena
+import test_hyena_mixer as mixer
 import test_masks as masks
 import test_rope_index as rope
 import torch
@@ -129,11 +130,11 @@ def test_gradients_equal_eager(device, backend):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_missing_backward_raises_only_when_it_is_asked_for(device, backend):
-    conv = hyena.arguments(device, 600, 7)
-    conv[3].requires_grad_()
-    result = compiled(shapejit.hyena_conv, backend)(*conv)
-    assert_identical(result, shapejit.hyena_conv(*conv))
-    with pytest.raises(shapejit.Error, match="hyena_conv has no backward"):
+    layer = mixer.Layer(device, 7)
+    z = layer.z(9).requires_grad_()
+    result = compiled(lambda z, state: layer(z, state=state), backend)(z, layer.state())
+    assert_identical(result, layer(z, state=layer.state()))
+    with pytest.raises(shapejit.Error, match="hyena_mixer has no backward"):
         result.sum().backward()
 
 

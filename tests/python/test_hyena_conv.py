@@ -76,12 +76,10 @@ def test_two_ranks_in_zigzag_give_the_whole_result(device, taps):
         assert_within_bound(future.result(), own(oracle(*args), 1, rank))
 
 
-def test_asking_for_a_gradient_raises(device):
+def test_a_given_output_carries_no_gradient(device):
     args = arguments(device, 600, 7)
     args[3].requires_grad_()
     result = shapejit.hyena_conv(*args)
-    with pytest.raises(shapejit.Error, match="hyena_conv has no backward"):
-        result.sum().backward()
     with pytest.raises(ValueError, match="out= cannot carry gradients"):
         shapejit.hyena_conv(*args, out=torch.empty_like(result))
     with torch.no_grad():
