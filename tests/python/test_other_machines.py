@@ -117,3 +117,22 @@ def test_a_bundle_that_is_too_new_gives_way_to_a_compile_once(machine, nvrtc_12,
     machine(12040, nvrtc_12)
     assert "compiled in" in tool(*KERNEL)
     assert "from the disk cache" in tool(*KERNEL)
+
+
+def test_every_operator_compiles_with_the_oldest_nvrtc(machine, nvrtc_12, tool):
+    machine(12040, nvrtc_12)
+    assert "NVRTC 12.4" in tool("explain", *KERNEL[1:-2], "sm_990", "--build", status=1)
+    masks, mixer = "N=4 H=32 W=32", "D=32 L=1024 K=16 modal=true"
+    shapes = {
+        "gather_linear": "R=2 B=3 H=32 K=64 dtype=bf16",
+        "all_gather": "R=2 B=3 H=32",
+        "reduce_scatter": "R=2 B=3 W=32",
+        "rope_index": "B=2 S=64",
+        "mask_iou": f"{masks} M=4",
+        "hyena_conv": "D=32 L=1024",
+        "hyena_conv_backward": "D=32 L=1024 K=7",
+        "hyena_mixer": mixer,
+        "hyena_mixer_backward": mixer,
+    }
+    for op in tool("explain", "none", status=2).partition("choose from ")[2].splitlines()[0].split(", "):
+        assert "for sm_90: " in tool("explain", op, *shapes.get(op, masks).split(), "--arch", "sm_90", "--build")

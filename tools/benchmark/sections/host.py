@@ -19,6 +19,12 @@ SMALL_CALLS: dict[str, Callable[[], Arguments]] = {
     "gather_masks": lambda: (inputs.two_stacks(4, 4, F32, SIDE)[0], None, None),
     "suppress_masks": lambda: inputs.discs(4, SIDE),
     "mask_iou": lambda: inputs.two_stacks(4, 4, F32, SIDE),
+    "nms_masks": lambda: (*inputs.discs(4, SIDE)[:2], 0.0, 0.1),
+    "fill_holes": lambda: (inputs.discs(4, SIDE)[0], 16),
+    "suppress_shrunken": lambda: (inputs.discs(4, SIDE)[0], (SIDE, SIDE)),
+    "render_masks": lambda: (inputs.discs(4, SIDE)[0], (SIDE, SIDE)),
+    "all_gather": lambda: (inputs.noise((4, 12, SIDE), F32),),
+    "reduce_scatter": lambda: (inputs.noise((4, 12, SIDE), F32),),
     "hyena_conv": lambda: inputs.hyena(1, 64, 256, 64, 7, BF16),
     "hyena_mixer": lambda: tuple(inputs.noise(sizes, BF16) for sizes in ((1, 1, 192), (192, 3), (4, 7))),
 }
