@@ -15,7 +15,7 @@ struct Cufft {
   using Execute = Entry<int, void*, void*>;
 
   SharedLibrary library{"cuFFT",
-                        {"libcufft.so.12", "libcufft.so.11"},
+                        {{"libcufft.so.12", 13}, {"libcufft.so.11", 12}},
                         "install a CUDA toolkit and set CUDA_HOME to it, or `pip install nvidia-cufft`"};
   Entry<int*> get_version = library.symbol<Entry<int*>>("cufftGetVersion");
   Entry<int*> create = library.symbol<Entry<int*>>("cufftCreate");
