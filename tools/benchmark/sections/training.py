@@ -24,6 +24,8 @@ CONVOLUTIONS = {name: each for name, each in WORKLOADS.items() if each.op == "hy
 MIXERS = {name: work.SHAPES[name] for name in ("mixer/short", "mixer/medium", "mixer/long")}
 TOLERANCE = 5e-3
 
+Calls = dict[str, tuple[Function, list[Any]]]  # each with its sets of arguments
+
 
 def prepare(request: Request) -> dict[str, Job]:
     deadline = time.monotonic() + PREPARING * request.timeout
@@ -52,7 +54,7 @@ def require(got: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float)
         raise ValueError(f"a result or a gradient is wrong: its error is {error:.2g}, but may be {tolerance:g}")
 
 
-def times_of(calls: dict[str, tuple[Function, list[Any]]]) -> dict[str, float]:
+def times_of(calls: Calls) -> dict[str, float]:
     return gpu_times({name: Replay(call, sets, max(len(sets), 2)) for name, (call, sets) in calls.items()}, 5)
 
 
@@ -78,15 +80,19 @@ class Convolution:
 
         exact = both_ways(oracles.hyena_conv, *first(*self.given[:5]), 1, width, self.incoming.mT[..., :width])
         require([got[0][..., :width], *first(*got[1:])[:4]], exact[:5], TOLERANCE)
-        require(self.peer.both_ways(*self.given[:3], self.incoming), got, baselines.TOLERANCE)
+        x1, x2, v = self.given[:3]
+        require(self.peer.both_ways(x1, x2, v, self.incoming), got, baselines.TOLERANCE)
 
     def __call__(self) -> Row:
         self.verify()
         more = min(MOST_SETS - 1, ROTATED_BYTES // (4 * self.incoming.nbytes))
         sets = [self.given, *(self.workload.make() for _ in range(more))]
         last = self.incoming.mT.contiguous()
-        forward = {"cudnn": (self.peer.forward, [each[:3] for each in sets]), "shapejit": (shapejit.hyena_conv, sets)}
-        both = {
+        forward: Calls = {
+            "cudnn": (self.peer.forward, [each[:3] for each in sets]),
+            "shapejit": (shapejit.hyena_conv, sets),
+        }
+        both: Calls = {
             "cudnn": (self.peer.both_ways, [(*each[:3], self.incoming) for each in sets]),
             "shapejit": (self.ours, [(*each, last) for each in sets]),
         }
