@@ -60,7 +60,9 @@ test_threads() {
   setarch -R true 2>/dev/null || fixed=()
   export CUDA_VISIBLE_DEVICES=-1 TSAN_OPTIONS=halt_on_error=1:log_path=stdout # some tests capture stderr
   SHAPEJIT_CACHE_DIR=$scratch/vendored "${fixed[@]}" build/vendored/host
-  "${fixed[@]}" build/vendored/shapejit/tests/shapejit_tests --gtest_brief=1 --gtest_filter='-*/gpu:*OnGpu*:Deployed*'
+  # These are slow, and about one thread or about processes.
+  local others='Deployed*:Traces.Random*:Traces.ManyProcesses*:Contention.*:TemplatesWithoutAGpu.*:*ACompileError*'
+  "${fixed[@]}" build/vendored/shapejit/tests/shapejit_tests --gtest_brief=1 "--gtest_filter=-*/gpu:*OnGpu*:$others"
 }
 
 lint() {

@@ -178,8 +178,8 @@ def native_group(group: Group | ProcessGroup, tensor: torch.Tensor) -> _native.G
 
 
 def _index_of(device: DeviceLike) -> int | None:
-    if device is None:
-        return None
+    if device is None or (type(device) is int and 0 <= device < 2**31 and not _native.emulates()):
+        return device  # so that a program without PyTorch can name its GPU
     import torch
 
     try:

@@ -41,10 +41,11 @@ inline void expect_every_operator_right(Engine& engine, Group& group, Stream str
   EXPECT_TRUE(LinearTrial(engine, {ranks, 12, 32, 56}, 1, {}, &group, stream).runs_right());
   EXPECT_TRUE(mask_trial(engine, group, stream).suppresses_right());
   const ConvolutionSetting setting{.group = &group, .stream = stream};
-  EXPECT_TRUE(
-      convolves_right(engine, {.batch = 2, .channels = 10, .groups = 5, .length = 32 * ranks, .taps = 7}, setting));
-  EXPECT_TRUE(
-      convolves_right(engine, {.batch = 2, .channels = 10, .groups = 5, .length = 32 * ranks, .taps = 300}, setting));
+  const std::int64_t few = ranks > 8 ? 1 : 2;  // each rank computes the whole reference
+  for (const std::int64_t taps : {7, 300}) {
+    EXPECT_TRUE(convolves_right(
+        engine, {.batch = few, .channels = 5 * few, .groups = 5, .length = 16 * few * ranks, .taps = taps}, setting));
+  }
   if (ranks > 3) return;  // each number of ranks has kernels of its own, which take long to compile
   const std::string shards = std::to_string(ranks), length = std::to_string(32 * ranks);
   for (const char* modal : {"false", "true"}) {

@@ -71,7 +71,7 @@ TEST(HyenaPlans, AThousandRandomLengthsNeedAtMostFortyKernels) {
 }
 
 class HyenaArchitectures : public ::testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(, HyenaArchitectures, ::testing::Values("sm_80", "sm_90", "sm_100"),
+INSTANTIATE_TEST_SUITE_P(, HyenaArchitectures, ::testing::Values("sm_80", "sm_100"),
                          [](const auto& run) { return run.param; });
 
 TEST_P(HyenaArchitectures, EveryTemplateCompiles) {

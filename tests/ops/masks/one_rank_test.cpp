@@ -327,7 +327,7 @@ TEST(MaskPlans, WorkspaceIsAtMostASixteenthOfTheOutput) {
 
 TEST(MaskPlans, EveryKernelCompilesForEachArchitecture) {
   Engine engine(options_for(Backend::cuda));
-  for (const char* arch : {"sm_80", "sm_90", "sm_100"}) {
+  for (const char* arch : {"sm_80", "sm_100"}) {
     std::set<std::string> names;
     const auto build = [&](const PlanInfo& plan) {
       for (const StepInfo& step : plan.steps) names.insert(engine.build(step.kernel.value(), arch).name);

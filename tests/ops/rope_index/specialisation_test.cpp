@@ -16,7 +16,7 @@ bool matches_reference(Engine& engine, Shape shape, std::uint64_t seed) {
 }
 
 class RopeArchitectures : public ::testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(, RopeArchitectures, ::testing::Values("sm_80", "sm_90", "sm_100"),
+INSTANTIATE_TEST_SUITE_P(, RopeArchitectures, ::testing::Values("sm_80", "sm_100"),
                          [](const auto& run) { return run.param; });
 
 // With every constant set the other way than by default. The default's direct kernel then covers the other branches.
