@@ -65,7 +65,7 @@ void move_to_host(const Declaration& declaration, Tensors& tensors, const std::v
 // Rank 0's call, which has passed every check of a real one.
 struct ShapedCall {
   ShapedCall(const Declaration& declaration, const Shape& shape, int ranks)
-      : args((declaration.args_bytes + sizeof(std::max_align_t) - 1) / sizeof(std::max_align_t)) {
+      : args((declaration.args_bytes + sizeof(std::uintptr_t) - 1) / sizeof(std::uintptr_t)) {
     const Keys keys(declaration, shape, 0, ranks);
     Tensors tensors = placeholders(keys, shape);
     const std::vector<std::int64_t> zeros(static_cast<std::size_t>(declaration.signature.most_host_values));
@@ -75,7 +75,7 @@ struct ShapedCall {
     declaration.prepare(call.fields(), keys.ranks(), args.data(), temporaries, problem);
   }
 
-  std::vector<std::max_align_t> args;
+  std::vector<std::uintptr_t> args;  // of a type without padding, so that every byte starts as zero
   Temporaries temporaries{std::uintptr_t{1} << 55, Device::cuda()};
   std::string problem;
 };

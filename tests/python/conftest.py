@@ -42,6 +42,7 @@ def build():
 @pytest.fixture
 def tool(build, tmp_path, monkeypatch):
     monkeypatch.setenv("SHAPEJIT_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("MALLOC_PERTURB_", "165")  # so that new memory never happens to hold zeros
 
     def call(*words, status=0):
         done = subprocess.run([build / "shapejit", *words], cwd=tmp_path, capture_output=True, text=True, timeout=120)
