@@ -182,4 +182,4 @@ def test_a_graph_of_both_passes_follows_its_inputs(device, taps):
 def test_the_tool_plans_long_filters_on_one_rank_and_across_ranks(tool):
     for ranks in "12":
         plans = tool("explain", "hyena_conv_backward", "D=64", "L=4096", "--ranks", ranks, "--arch", "90", "--json")
-        assert plans["plans"][0]["name"] == "fused"
+        assert plans["plans"]["90"][0]["name"] == "fused"

@@ -259,17 +259,18 @@ def headline(cards: list[Card]) -> str:
         ratios = sorted(map(speed_up, rows))
         return span([times(ratio) for ratio in ratios]) if ratios else ""
 
+    # cuDNN is the fastest baseline for convolutions. It is timed apart, perhaps on another card.
+    with_cudnn = next((each for each in cards if beside_cudnn(each, "us")), card)
+    where = "" if with_cudnn is card else f", on an {with_cudnn.name}"
     lines = []
     for prefix in ("linear/", "rope/", "masks/", "hyena/"):
         if rows := list(card.rows("operators", prefix).values()):
             plans = [row for name, row in plans_of(card).items() if name.startswith(prefix)]
-            if prefix == "hyena/":  # cuDNN is timed apart
-                peers = beside_cudnn(card, "us")
-                own = card.rows("operators", prefix)
-                rows = [min(row, peers.get(name, row), key=speed_up) for name, row in own.items()]
-            lines.append([f"`{rows[0]['op']}`", spread(rows), spread(plans)])
+            peers = [row for name, row in beside_cudnn(with_cudnn, "us").items() if name.startswith(prefix)]
+            lines.append([f"`{rows[0]['op']}`", spread(peers) + where if peers else spread(rows), spread(plans)])
+    if both := beside_cudnn(with_cudnn, "both_us"):
+        lines.append(["`hyena_conv` with its backward pass", spread(both.values()) + where, ""])
     for title, each in (
-        ("`hyena_conv` with its backward pass", beside_cudnn(card, "both_us")),
         ("`hyena_mixer`", mixers_of(card)),
         ("Patched transformers, in wall time", card.rows("transformers")),
         ("A patched block of Evo 2 7B, in wall time", card.rows("evo2")),
