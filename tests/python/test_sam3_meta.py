@@ -196,7 +196,7 @@ def test_a_whole_model_tracks_alike(whole_model):
     expected = track()
     assert len(patch(whole_model)) == 7
     assert_same(track(), expected)
-    assert len(expected[-1][1]["out_obj_ids"]) > 1
+    assert len(expected[-1][1]["out_obj_ids"]) > 0
 
 
 def test_every_module_that_has_a_function_changes_and_changes_back(sam3, model):

@@ -225,10 +225,10 @@ def calls(cards: list[Card]) -> str:
     def between(values: Iterable[float]) -> str:
         return f"{span([figure(value) for value in sorted(values)])} ms"
 
-    card, rows = latest(cards, "launch")
-    if "calls" not in rows:
+    card, eager = latest(cards, "host")
+    row = next((each.rows("launch").get("calls") for each in cards if each.name == card), None)
+    if row is None:
         return NOT_MEASURED
-    row, eager = rows["calls"], latest(cards, "host")[1]
     lines = [
         [op, *map(figure, (us["driver"], us["shapejit"])), times(us["shapejit"] / us["driver"])]
         + [figure(eager.get(op, {}).get("us", {}).get(name)) for name in ("shapejit", "torch")]
