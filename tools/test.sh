@@ -99,6 +99,7 @@ quick_start_twice() {
 # The shards share a cache, so each kernel is compiled once. Their number is odd because /emulator and /gpu tests
 # alternate, and an even one would leave half of the shards with nothing but skips.
 test_sanitized() {
+  renice -n 3 -p $BASHPID >/dev/null # the Python tests beside it use one core, and would otherwise end last
   step "C++ tests under ASan and UBSan; those that need a GPU are skipped here"
   export CUDA_VISIBLE_DEVICES=-1 GTEST_TOTAL_SHARDS=$((4 * jobs + 1)) SHAPEJIT_TEST_FOLDER=$scratch/sanitized
   mkdir "$SHAPEJIT_TEST_FOLDER"
@@ -118,6 +119,7 @@ test_on_gpu() {
 
 test_python() {
   step "Python tests, and the programs and files of past releases"
+  export OMP_NUM_THREADS=1 # on such small tensors, PyTorch's other threads would only spin
   PYTHONPATH=$PWD/build/python pytest -q
   tools/test_transformers.sh
 }

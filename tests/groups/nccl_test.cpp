@@ -16,7 +16,8 @@ SHAPEJIT_ON_BOTH(NcclProcesses);
 TEST_P(NcclProcesses, EveryOperatorIsRightOnSeparateHosts) {
   for (const int size : {2, 4}) {
     in_processes(size, [&](int rank, const AllGather& all_gather) {
-      for (const GroupOptions& options : {GroupOptions(), small_slots(size)}) {
+      for (const GroupOptions& options : {small_slots(size), GroupOptions()}) {
+        if (!on_gpu() && options.heap_bytes == GroupOptions().heap_bytes) continue;  // the emulator is slow
         Group group = join_by(Transport::nccl, engine, rank, size, all_gather, options);
         EXPECT_EQ(group.transport_reason(), "ranks 0 and 1 are on different hosts");
         expect_every_operator_right(engine, group, nullptr);

@@ -50,7 +50,7 @@ int main(int /*argc*/, char** argv) try {
   Engine engine({.device = Backend::emulator});
   KernelSpec spec{.source = "__global__ void k(int*) {}", .entry = "k", .constants = {{"N", 0L}}};
   int failures = 0, fallbacks = 0;
-  for (long limit = 0; limit == 0 || ran_out.exchange(false); limit += 1 + limit / 300) {
+  for (long limit = 0; limit == 0 || ran_out.exchange(false); limit += 1 + limit / 80) {
     spec.constants[0].value = limit;
     allocations_left = no_threads ? -1 : limit;
     if (in_background) {

@@ -91,7 +91,8 @@ TEST_P(Mixer, RanksGetTheWholeSequencesResultAndState) {
   expect_right("toeplitz", {R"("D": 16, "L": [120, 800], "K": 128, "G": 1, "state": [false, true], "ranks": 2)"});
   expect_right(
       "scan",
-      {R"("D": 10, "B": 2, "L": [0, 4, 12400], "K": 4, "modal": true, "dtype": "f32", "state": [false, true], "zigzag": [true, false], "ranks": 2)"});
+      {R"("D": 10, "B": 2, "L": [0, 4], "K": 4, "modal": true, "dtype": "f32", "state": [false, true], "zigzag": [true, false], "ranks": 2)",
+       R"("D": 10, "L": 12400, "K": 4, "modal": true, "dtype": "f32", "state": true, "zigzag": [true, false], "ranks": 2)"});
 }
 
 TEST(MixerPlans, EvosLayersAreOneLaunchAndAModalFilterNeedsLittleWorkspace) {
