@@ -5,11 +5,6 @@
 #undef __host__
 #define __host__
 
-// Some files stop at an #error on a system that they do not know.
-#ifndef __linux__
-#define __linux__ 1
-#endif
-
 // These two of libcu++'s headers compile as any standard.
 #if __has_include(<cuda/std/cstdint>)
 #define CCCL_IGNORE_DEPRECATED_CPP_DIALECT
@@ -34,6 +29,11 @@ using uintptr_t = uint64_t;
 #define UINT_MAX 0xffffffffU
 #endif
 
+// Some files stop at an #error on a system that they do not know. Any sooner, CUDA 12.4's libcu++ would look for glibc.
+#ifndef __linux__
+#define __linux__ 1
+#endif
+
 // For cudaGridDependencySynchronize and its like.
 #if __has_include(<cuda_device_runtime_api.h>) && __has_include(<crt/host_defines.h>)
 #include <cuda_device_runtime_api.h>
@@ -43,6 +43,7 @@ using ushort = unsigned short;
 using uint = unsigned;
 using ulong = unsigned long;
 using ssize_t = long;
+using time_t = long long;
 
 #define FLT_RADIX 2
 #define FLT_MANT_DIG 24
@@ -70,8 +71,9 @@ using ssize_t = long;
 
 // GCC's, which nvcc takes from its host compiler.
 #define __extension__
-#define __builtin_inff() INFINITY
-#define __builtin_huge_valf() INFINITY
+#define __builtin_inff() __builtin_bit_cast(float, 0x7f800000U)
+#undef __builtin_huge_valf
+#define __builtin_huge_valf() __builtin_inff()
 
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634

@@ -15,7 +15,12 @@
 #if __has_include(<cuda/std/__algorithm_>)
 #include <cuda/std/__algorithm_>
 #endif
-#ifndef INFINITY
+#if CCCL_MAJOR_VERSION < 3  // where they are doubles, if anything
+#undef INFINITY
+#undef NAN
+#define INFINITY __builtin_inff()
+#define NAN __builtin_bit_cast(float, 0x7fc00000U)
+#elif !defined(INFINITY)
 #define INFINITY ::cuda::std::numeric_limits<float>::infinity()
 #define NAN ::cuda::std::numeric_limits<float>::quiet_NaN()
 #endif
@@ -35,6 +40,45 @@ using ::fmod;
 using ::fmodf;
 using ::modf;
 using ::remainder;
+
+// Nor has CUDA 12's these, at least for floats.
+#if CCCL_MAJOR_VERSION < 3
+using ::cbrt;
+using ::copysign;
+using ::exp2;
+using ::expm1;
+using ::fabs;
+using ::floor;
+using ::fmax;
+using ::fmin;
+using ::frexp;
+using ::ldexp;
+using ::lgamma;
+using ::llrint;
+using ::llround;
+using ::log10;
+using ::log1p;
+using ::log2;
+using ::lrint;
+using ::lround;
+using ::nearbyint;
+using ::nextafter;
+using ::rint;
+using ::round;
+using ::tgamma;
+using ::trunc;
+#endif
+
+#if !__has_include(<cuda/std/__algorithm_>)
+template <class T>
+__device__ constexpr const T& min(const T& a, const T& b) {
+  return b < a ? b : a;
+}
+template <class T>
+__device__ constexpr const T& max(const T& a, const T& b) {
+  return a < b ? b : a;
+}
+#endif
 }  // namespace std
 
 namespace shapejit_std {

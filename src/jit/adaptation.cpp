@@ -112,6 +112,7 @@ class Adapter {
     auto stand_in = host_stand_in(name, given_.arch.emulated);
     if (!path.empty() && (!stand_in || (name.ends_with(".cuh") && name != "cub/cub.cuh")))
       return text("\"{}\"", fs::absolute(path).string());
+    uses_std_ = uses_std_ || name.starts_with("cub/");  // CUDA 12's CUB needs std, and cannot bring it in midway
     // libcu++ takes most of a second, and many files include <algorithm> for the host alone.
     if (!uses_std_ && standard_.contains(name)) stand_in = "";
     if (!stand_in && given_.macros.empty()) return std::string(line[2]);
