@@ -61,4 +61,11 @@ class SHAPEJIT_API OwnedStream {
   std::shared_ptr<CUstream_st> stream_;
 };
 
+// The GPU of device, managed or pinned memory; for an engine that emulates, the host. Nothing for an address that the
+// engine's kernels could not read.
+SHAPEJIT_API std::optional<Device> device_holding(const Engine& engine, const void* address);
+
+// What is queued on `later` from now on waits for what `earlier` now holds. The host does not wait.
+SHAPEJIT_API void order_streams(const Engine& engine, Stream earlier, Stream later, std::optional<Device> device = {});
+
 }  // namespace shapejit

@@ -37,14 +37,6 @@ std::vector<std::int64_t> strides_of(const DLTensor& tensor) {
   return strides;
 }
 
-// Each thread has its own, so that ranks do not queue behind each other, and a fault reaches the thread that caused it.
-Stream private_stream(Device device) {
-  thread_local std::map<int, OwnedStream> streams;
-  if (const auto found = streams.find(device.index); found != streams.end()) return found->second;
-  Engine& target = engine();
-  return streams.emplace(device.index, without_gil([&] { return OwnedStream(target, device); })).first->second;
-}
-
 class Adapted final : public Library {
  public:
   explicit Adapted(nb::handle adapter)
@@ -68,7 +60,7 @@ class Adapted final : public Library {
       subject.reject("is a " + array_type + " at a null address; pass an array that has memory");
     held->strides = strides_of(described.tensor);
     described.tensor.strides = held->strides.data();
-    described.keeper = nb::capsule(held.release(), [](void* kept) noexcept { delete static_cast<Export*>(kept); });
+    described.keeper = keeper_of(std::move(held));
     return described;
   }
 
@@ -102,6 +94,32 @@ class Adapted final : public Library {
 
 }  // namespace
 
+Description description_of(std::uintptr_t address, DLDevice device, DLDataType type, nb::handle sizes,
+                           nb::handle strides) {
+  const std::size_t axes = nb::len(sizes);
+  auto held = std::make_unique<std::vector<std::int64_t>>();
+  held->reserve(2 * axes);
+  for (const nb::handle numbers : {sizes, strides}) {
+    for (const nb::handle number : nb::borrow<nb::tuple>(numbers)) held->push_back(PyLong_AsLongLong(number.ptr()));
+  }
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return {.tensor = {.data = std::bit_cast<void*>(address),
+                     .device = device,
+                     .ndim = static_cast<std::int32_t>(axes),
+                     .dtype = type,
+                     .shape = held->data(),
+                     .strides = held->data() + axes,
+                     .byte_offset = 0},
+          .keeper = keeper_of(std::move(held))};
+}
+
+const OwnedStream& private_stream(Device device) {
+  thread_local std::map<int, OwnedStream> streams;
+  if (const auto found = streams.find(device.index); found != streams.end()) return found->second;
+  Engine& target = engine();
+  return streams.emplace(device.index, without_gil([&] { return OwnedStream(target, device); })).first->second;
+}
+
 std::span<const Library* const> adapted_libraries() {
   // Filled without a guard of its own: the import may release the GIL, and a guard would then deadlock.
   static std::vector<const Library*> libraries;
@@ -109,6 +127,7 @@ std::span<const Library* const> adapted_libraries() {
   std::vector<const Library*> found;
   for (const nb::handle adapter : nb::module_::import_("shapejit._libraries").attr("ADAPTERS"))
     found.push_back(new Adapted(adapter));
+  found.push_back(&cuda_array_library());
   if (libraries.empty()) libraries = std::move(found);
   return libraries;
 }

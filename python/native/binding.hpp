@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
+
 #include "engine.hpp"
 #include "operands.hpp"
 
@@ -21,6 +23,11 @@ auto read_for(Group* group, Read read) {
   }
 }
 
+// Runs `work` on `own`, after what the `named` streams hold and before what they get next. If one of them is capturing
+// a graph, it runs there instead. It needs no GIL.
+void between_streams(Engine& target, std::span<const NamedStream> named, Stream own, Device device,
+                     const std::function<void(Engine&, Stream)>& work);
+
 // Runs `work(engine, stream)` without the GIL, on the stream of the operands' library.
 template <class Work>
 void on_stream_of(const Operands& operands, Device device, Work work) {
@@ -28,6 +35,8 @@ void on_stream_of(const Operands& operands, Device device, Work work) {
   const Library* library = operands.library();
   const Stream stream = current_stream(device);
   without_gil([&] {
+    if (!operands.streams().empty()) [[unlikely]]
+      return between_streams(target, operands.streams(), stream, device, work);
     if (library == nullptr || !library->immutable) return work(target, stream);
     try {
       work(target, stream);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "shapejit/array.hpp"
+#include "shapejit/runtime.hpp"
 #include "shapejit/tensor.hpp"
 
 static_assert(DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION >= 3, "dlpack.h must be 1.3 or later");
@@ -30,8 +31,18 @@ struct Subject {
 struct Description {
   DLTensor tensor{};  // its strides are never null
   bool read_only = false;
-  nb::object keeper{};  // if there is one, the description and the memory last as long as it does
+  nb::object keeper{};      // if there is one, the description and the memory last as long as it does
+  Stream stream = nullptr;  // only with a keeper: one of the array's own, with which a call must be ordered
 };
+
+template <class T>
+nb::object keeper_of(std::unique_ptr<T> held) {
+  return nb::capsule(held.release(), [](void* kept) noexcept { delete static_cast<T*>(kept); });
+}
+
+// For a library that gives no DLTensor. `sizes` and `strides` are tuples that count elements.
+Description description_of(std::uintptr_t address, DLDevice device, DLDataType type, nb::handle sizes,
+                           nb::handle strides);
 
 inline void* address_of(const DLTensor& tensor) { return static_cast<char*>(tensor.data) + tensor.byte_offset; }
 
@@ -70,6 +81,12 @@ class Library {
 
 const Library& torch_library();
 
+// Throws if the PyTorch that the program has imported is too old.
+void require_recent_torch();
+
+// Reads a tensor through Python, where PyTorch has no exchange table. `dtypes` are its objects for kElementTypes.
+Description describe_by_attributes(nb::handle tensor, std::span<const nb::handle> dtypes);
+
 // Whether a dispatch mode or autograd may need to hear of a call. `differentiable` holds indices of `values`. PyTorch
 // must be imported. Every eager call asks, and Python would take several times as long over it.
 bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::handle out);
@@ -85,8 +102,15 @@ bool surely_has_memory(nb::handle tensor, const DLTensor& described);
 // What kind of tensor without memory this is, and what to do about it. Empty if it has its memory.
 std::string missing_memory(nb::handle tensor);
 
-// CuPy, JAX and NumPy.
+// CuPy, JAX and NumPy, and then the next.
 std::span<const Library* const> adapted_libraries();
+
+// Whatever offers __cuda_array_interface__ and belongs to no other library.
+const Library& cuda_array_library();
+
+// For a library without a current stream. Each thread has its own, so that ranks do not queue behind each other, and a
+// fault reaches the thread that caused it.
+const OwnedStream& private_stream(Device device);
 
 // Null for anything that is not an array.
 const Library* library_of(nb::handle object);

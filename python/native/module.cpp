@@ -50,6 +50,7 @@ void define(nb::module_& module) {
   define_templates(module);
   module.def("is_observed", &is_observed, nb::arg(), nb::arg(), nb::arg().none());
   module.def("refuse_jit_trace", &refuse_jit_trace);
+  module.def("require_recent_torch", &require_recent_torch);
   module.def("check", &check);
   module.def("stats", &stats);
   module.def("wait_for_compiles", [] {

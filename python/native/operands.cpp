@@ -1,5 +1,7 @@
 #include "operands.hpp"
 
+#include <algorithm>
+
 namespace shapejit::python {
 namespace {
 
@@ -28,9 +30,17 @@ void Operands::reject_kind(nb::handle object, const char* name) const {
     subject.reject("is a " + other->array_type + ", but " + first_name_ + " is a " + library_->array_type +
                    "; convert them to one kind of array");
   }
-  subject.reject("is " + a_type(object) + ", but must be a " +
-                 (library_ != nullptr ? library_->array_type + ", as " + first_name_ + " is"
-                                      : "torch.Tensor, a cupy.ndarray, a jax.Array or a numpy.ndarray"));
+  subject.reject(
+      "is " + a_type(object) + ", but must be a " +
+      (library_ != nullptr
+           ? library_->array_type + ", as " + first_name_ + " is"
+           : "torch.Tensor, a cupy.ndarray, a jax.Array or a numpy.ndarray, or offer __cuda_array_interface__"));
+}
+
+void Operands::hold(Description& described) {
+  kept_.push_back(std::move(described.keeper));
+  if (described.stream != nullptr && std::ranges::count(streams_, described.stream, &NamedStream::stream) == 0)
+    streams_.push_back({.device = Device::cuda(described.tensor.device.device_id), .stream = described.stream});
 }
 
 DLTensor Operands::describe(nb::handle array, const char* name, bool writes) {
@@ -49,7 +59,7 @@ DLTensor Operands::describe(nb::handle array, const char* name, bool writes) {
   if (writes && library_->immutable)
     subject.reject("would be written, but a " + library_->array_type + " is immutable; let the call make its output");
   if (writes && described.read_only) subject.reject("would be written, but is read-only; pass a writable array");
-  if (described.keeper.is_valid()) kept_.push_back(std::move(described.keeper));
+  if (described.keeper.is_valid()) hold(described);
   return described.tensor;
 }
 

@@ -12,6 +12,11 @@ struct Output {
   Tensor view;
 };
 
+struct NamedStream {
+  Device device;
+  Stream stream;
+};
+
 // Views are valid while this and their arrays live. It needs the GIL.
 class Operands {
  public:
@@ -40,9 +45,13 @@ class Operands {
   // Null until an array has been read.
   [[nodiscard]] const Library* library() const { return library_; }
 
+  // Those that the arrays name as their own, each once. Only __cuda_array_interface__ has any.
+  [[nodiscard]] std::span<const NamedStream> streams() const { return streams_; }
+
  private:
   Tensor view(nb::handle array, const char* name, bool writes);
   Tensor keep(nb::object array, const char* name);
+  void hold(Description& described);
   [[noreturn]] void reject_kind(nb::handle object, const char* name) const;
 
   const char* op_;
@@ -51,6 +60,7 @@ class Operands {
   std::optional<Device> first_device_;
   const char* first_name_ = nullptr;
   std::vector<nb::object> kept_;
+  std::vector<NamedStream> streams_;
 };
 
 DLDataType dlpack_type(DType dtype);

@@ -1,5 +1,7 @@
-// PyTorch's tensors and streams, through DLPack's C exchange table.
+// PyTorch's tensors and streams, through DLPack's C exchange table where it has one.
+#include <bit>
 #include <cstring>
+#include <sstream>
 
 #include "gil.hpp"
 #include "library.hpp"
@@ -12,7 +14,9 @@ namespace {
 struct TorchApi {
   nb::handle module{};
   PyTypeObject* tensor_type = nullptr;
-  const DLPackExchangeAPI* table = nullptr;  // null if this PyTorch is too old
+  const DLPackExchangeAPI* table = nullptr;  // null before PyTorch 2.10
+  bool too_old = false;
+  nb::handle raw_stream{};  // null in a build without CUDA
   // What torch.compile's code allocates with. It skips the dispatcher, and takes 1.5 us where new_empty takes 3.7.
   nb::handle empty_strided_cuda{};
   nb::handle is_jit_tracing{}, dispatch_modes{}, is_grad_enabled{}, forward_ad{};
@@ -34,12 +38,21 @@ const DLPackExchangeAPI* find_exchange_table(nb::handle type) {
   return table->header.version.major == 1 && table->dltensor_from_py_object_no_sync != nullptr ? table : nullptr;
 }
 
+bool is_too_old(nb::handle module) {
+  std::istringstream version(nb::str(nb::getattr(module, "__version__", nb::none())).c_str());
+  std::pair release(0, 0);
+  char dot = 0;
+  return version >> release.first >> dot >> release.second && release < std::pair(2, 6);
+}
+
 [[gnu::noinline]] void find_torch(TorchApi& api) {
   const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
   nb::object type = module.is_valid() ? nb::getattr(module, "Tensor", nb::none()) : nb::none();
   if (type.is_none()) return;
   TorchApi found{.module = module.inc_ref(),
                  .table = find_exchange_table(type),
+                 .too_old = is_too_old(module),
+                 .raw_stream = find_private(module, {"_C", "_cuda_getCurrentRawStream"}),
                  .empty_strided_cuda = find_private(module, {"_C", "_dynamo", "guards", "_empty_strided_cuda"}),
                  .is_jit_tracing = find_private(module, {"_C", "_is_tracing"}),
                  .dispatch_modes = find_private(module, {"_C", "_len_torch_dispatch_stack"}),
@@ -76,11 +89,26 @@ constexpr const char* kMustBePlain = "must be a plain, strided tensor with memor
   if (const std::string kind = missing_memory(tensor); !kind.empty()) subject.reject(kMustBePlain + ("is " + kind));
 }
 
+[[noreturn]] void reject_unreadable(nb::handle tensor, Subject subject, const nb::python_error& error) {
+  check_memory(tensor, subject);
+  subject.reject(kMustBePlain + ("PyTorch says: " + summary_of(error)));
+}
+
+[[gnu::noinline]] Description describe_without_table(nb::handle tensor, Subject subject) {
+  require_recent_torch();
+  try {
+    return describe_by_attributes(tensor, torch_api().dtypes);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    reject_unreadable(tensor, subject, error);
+  }
+}
+
 class Torch final : public Library {
  public:
   Torch() : Library("torch.Tensor", false) {}
 
-  [[nodiscard]] bool imported() const override { return torch_api().table != nullptr; }
+  [[nodiscard]] bool imported() const override { return torch_api().tensor_type != nullptr; }
 
   [[nodiscard]] bool owns(nb::handle object) const override {
     PyTypeObject* type = torch_api().tensor_type;
@@ -89,17 +117,10 @@ class Torch final : public Library {
 
   [[nodiscard]] Description describe(nb::handle array, Subject subject) const override {
     const DLPackExchangeAPI* table = torch_api().table;
-    if (table == nullptr) {
-      throw Error(ErrorKind::unavailable,
-                  "this PyTorch has no DLPack exchange table that shapejit can use; install torch 2.11 or later");
-    }
-    Description described;
+    Description described = table == nullptr ? describe_without_table(array, subject) : Description();
     DLTensor& tensor = described.tensor;
-    if (table->dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0) {
-      const std::string complaint = summary_of(nb::python_error());
-      check_memory(array, subject);
-      subject.reject(kMustBePlain + ("PyTorch says: " + complaint));
-    }
+    if (table != nullptr && table->dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0)
+      reject_unreadable(array, subject, nb::python_error());
     if (!surely_has_memory(array, tensor)) check_memory(array, subject);
     // DLPack drops PyTorch's lazy conjugation, and its lazy negation. z.conj().imag has that, and skips elements.
     const auto is = [&](const char* method) { return array.attr(method)().is(nb::handle(Py_True)); };
@@ -111,9 +132,12 @@ class Torch final : public Library {
   }
 
   [[nodiscard]] Stream stream(Device device) const override {
-    const DLPackExchangeAPI* table = torch_api().table;
+    const TorchApi& api = torch_api();
+    if (api.table == nullptr)
+      return api.raw_stream.is_valid() ? std::bit_cast<Stream>(nb::cast<std::uintptr_t>(api.raw_stream(device.index)))
+                                       : nullptr;
     void* current = nullptr;
-    if (table != nullptr && table->current_work_stream(kDLCUDA, device.index, &current) != 0) throw nb::python_error();
+    if (api.table->current_work_stream(kDLCUDA, device.index, &current) != 0) throw nb::python_error();
     return static_cast<Stream>(current);
   }
 
@@ -150,6 +174,13 @@ const Torch kTorch;
 }  // namespace
 
 const Library& torch_library() { return kTorch; }
+
+void require_recent_torch() {
+  if (!torch_api().too_old) return;
+  throw Error(ErrorKind::unavailable, std::string("shapejit needs PyTorch 2.6 or later, but this is ") +
+                                          nb::str(torch_api().module.attr("__version__")).c_str() +
+                                          "; upgrade it with: pip install 'torch>=2.6'");
+}
 
 bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::handle out) {
   static const nb::handle level = PyUnicode_InternFromString("_current_level");

@@ -13,19 +13,24 @@ struct StorageApi {
   using Getter = std::int32_t (*)(void* tensor, std::int64_t* value);
   Getter offset = nullptr;
   Getter bytes = nullptr;
+  std::size_t word = 0;  // of a Python tensor, where its at::Tensor is
 };
 
-// A Python tensor starts with its at::Tensor, which is one pointer.
-void** aten_tensor_of(nb::handle tensor) { return reinterpret_cast<void**>(tensor.ptr() + 1); }
+// A Python tensor starts with its at::Tensor, which is one pointer. Before PyTorch 2.10 a flag comes first.
+void** aten_tensor_of(nb::handle tensor, std::size_t word) { return reinterpret_cast<void**>(tensor.ptr() + 1) + word; }
 
 // That layout is not promised, so it is held against what PyTorch says of a tensor.
 [[gnu::noinline]] StorageApi find_storage_api(nb::handle tensor) {
   const nb::object address = nb::getattr(tensor, "_cdata", nb::none());
-  if (!address.equal(nb::int_(reinterpret_cast<std::uintptr_t>(*aten_tensor_of(tensor))))) return {};
+  const auto is_at = [&](std::size_t word) {
+    return address.equal(nb::int_(reinterpret_cast<std::uintptr_t>(*aten_tensor_of(tensor, word))));
+  };
+  const std::size_t word = is_at(0) ? 0 : 1;
+  if (!is_at(word)) return {};
   void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
   if (library == nullptr) return {};
   const auto find = [library](const char* name) { return reinterpret_cast<StorageApi::Getter>(dlsym(library, name)); };
-  return {.offset = find("aoti_torch_get_storage_offset"), .bytes = find("aoti_torch_get_storage_size")};
+  return {.offset = find("aoti_torch_get_storage_offset"), .bytes = find("aoti_torch_get_storage_size"), .word = word};
 }
 
 }  // namespace
@@ -45,10 +50,11 @@ bool surely_has_memory(nb::handle tensor, const DLTensor& described) {
   const std::int64_t element = (described.dtype.bits * described.dtype.lanes + 7) / 8;
   std::int64_t offset = 0;
   std::int64_t bytes = 0;
+  void* aten = static_cast<void*>(aten_tensor_of(tensor, api->word));
   // A storage without an address gives its tensors their bare offsets for one.
-  return api->offset(static_cast<void*>(aten_tensor_of(tensor)), &offset) == 0 &&
-         reinterpret_cast<std::intptr_t>(address_of(described)) != offset * element &&
-         api->bytes(static_cast<void*>(aten_tensor_of(tensor)), &bytes) == 0 && (offset + last + 1) * element <= bytes;
+  return api->offset(aten, &offset) == 0 &&
+         reinterpret_cast<std::intptr_t>(address_of(described)) != offset * element && api->bytes(aten, &bytes) == 0 &&
+         (offset + last + 1) * element <= bytes;
 }
 
 std::string missing_memory(nb::handle tensor) {

@@ -7,7 +7,7 @@ namespace shapejit::python {
 void write_variable(const char* kernel_name, const UntypedKernel& kernel, const std::string& name, nb::handle value) {
   const Subject subject{kernel_name, "the value"};
   const Device device = without_gil([&] { return kernel.variable(name).device(); });
-  Stream stream = current_stream(device);
+  const Stream stream = current_stream(device);
   const auto write = [&](const void* data, std::size_t bytes) {
     without_gil([&] { kernel.write(name, {static_cast<const std::byte*>(data), bytes}, stream); });
   };
@@ -22,12 +22,13 @@ void write_variable(const char* kernel_name, const UntypedKernel& kernel, const 
   Operands operands(kernel_name);
   const Tensor array = operands.read(value, subject.name);
   if (!array.is_contiguous()) subject.reject("is not contiguous; pass a copy that is");
-  if (array.device() != Device::host()) {
-    if (array.device() != device)
-      subject.reject("is on " + to_string(array.device()) + ", but the variable is on " + to_string(device));
-    stream = current_stream(device);  // now that of the array's library
-  }
-  write(array.data(), static_cast<std::size_t>(array.elements() * size_of(array.dtype())));
+  const auto bytes = static_cast<std::size_t>(array.elements() * size_of(array.dtype()));
+  if (array.device() == Device::host()) return write(array.data(), bytes);
+  if (array.device() != device)
+    subject.reject("is on " + to_string(array.device()) + ", but the variable is on " + to_string(device));
+  on_stream_of(operands, device, [&](Engine& /*engine*/, Stream of_array) {
+    kernel.write(name, {static_cast<const std::byte*>(array.data()), bytes}, of_array);
+  });
 }
 
 nb::bytes read_variable(const UntypedKernel& kernel, const std::string& name) {

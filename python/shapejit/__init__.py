@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from shapejit import _native
+from shapejit._cuda_arrays import CudaArray
 from shapejit._errors import ArgumentError, Error
 from shapejit._group import Group
 from shapejit._ops.collectives import all_gather, reduce_scatter
@@ -25,6 +26,7 @@ __all__ = [
     "ArgumentError",
     "AsyncKernel",
     "Build",
+    "CudaArray",
     "DefinedOperator",
     "Error",
     "Group",

@@ -2,11 +2,13 @@
 //
 // MOCK_CUDA is its release, as 12040. MOCK_NO_PEERS denies peer access, and with MOCK_LOSES_WRITES that is allowed, but
 // what is written to a peer's memory never gets there. With MOCK_MIG the two are instances of one card.
+// With MOCK_SHOWS_ORDER it prints each launch, and each wait of one stream for another.
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
@@ -18,6 +20,9 @@ constexpr std::uint64_t kImported = std::uint64_t{1} << 32;  // beside a handle'
 // A context is its GPU's number plus one.
 thread_local std::array<std::uint64_t, 8> contexts{};
 thread_local std::size_t depth = 0;
+
+constexpr std::uint64_t kOwnStream = 99;  // every one that it makes
+thread_local std::uint64_t recorded = 0;  // the stream of the latest event
 
 bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 int release() { return static_cast<int>(std::strtol(std::getenv("MOCK_CUDA"), nullptr, 10)); }
@@ -67,6 +72,30 @@ int cuIpcGetMemHandle() { return kNotSupported; }
 
 int cuMemcpyAsync(void* to, const void* from, std::size_t bytes) {
   std::memcpy(to, from, bytes);
+  return kSuccess;
+}
+
+// An address whose upper half is 1 or 2 is on the first or second GPU. It knows no other.
+int cuPointerGetAttributes(unsigned count, const int* asked, int** answers, std::uint64_t address) {
+  constexpr int kMemoryType = 2, kOnDevice = 2;
+  const auto gpu = static_cast<int>(address >> 32) - 1;
+  for (unsigned i = 0; i < count && (gpu == 0 || gpu == 1); ++i)
+    *answers[i] = asked[i] == kMemoryType ? kOnDevice : gpu;
+  return kSuccess;
+}
+
+int cuStreamCreate(std::uint64_t* stream) { return give(stream, kOwnStream); }
+int cuEventRecord(void* /*event*/, std::uint64_t stream) { return give(&recorded, stream); }
+
+int cuStreamWaitEvent(std::uint64_t stream) {
+  if (is_set("MOCK_SHOWS_ORDER")) std::printf("%lu waits for %lu\n", stream, recorded);
+  return kSuccess;
+}
+
+int cuLaunchKernelEx(const std::uint64_t* launch) {
+  constexpr int kStreamWord = 4;
+  if (is_set("MOCK_SHOWS_ORDER"))
+    std::printf("launch on %lu of GPU %lu\n", launch[kStreamWord], contexts.at(depth) - 1);
   return kSuccess;
 }
 

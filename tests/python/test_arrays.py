@@ -1,4 +1,4 @@
-"""CuPy, JAX and NumPy arrays. What an operator computes is tested with PyTorch, so here its results are the oracle."""
+"""Arrays other than PyTorch's. What an operator computes is tested with those, so here their results are the oracle."""
 
 import subprocess
 import sys
@@ -15,8 +15,8 @@ IMAGE, VIDEO, START = 151655, 151656, 151652
 SETTINGS = (2, IMAGE, VIDEO, START, 2.0)
 IDS = np.array([[7, START, IMAGE, IMAGE, 8, START, VIDEO, VIDEO, 9]], np.int32)
 IMAGES, VIDEOS = np.array([[1, 2, 4]], np.int32), np.array([[2, 2, 2]], np.int32)
-EVERY_KIND = pytest.mark.parametrize("name", ["numpy", "jax", CUPY])
-MUTABLE_KINDS = pytest.mark.parametrize("name", ["numpy", CUPY])
+EVERY_KIND = pytest.mark.parametrize("name", ["numpy", "jax", CUPY, "interface"])
+MUTABLE_KINDS = pytest.mark.parametrize("name", ["numpy", CUPY, "interface"])
 
 
 def normal(*shape):
@@ -96,9 +96,10 @@ def test_numpy_arrays_are_sent_to_the_emulator():
 @EVERY_KIND
 def test_kinds_do_not_mix(device, name):
     kind, tensor = kind_named(name, device), torch.tensor(WEIGHT, device=device)
-    with pytest.raises(shapejit.ArgumentError, match=rf"weight is a torch\.Tensor, but x is a {name}\."):
+    shown = "CUDA array " if name == "interface" else rf"{name}\."
+    with pytest.raises(shapejit.ArgumentError, match=rf"weight is a torch\.Tensor, but x is a {shown}"):
         shapejit.gather_linear(kind.put(X), tensor)
-    with pytest.raises(shapejit.ArgumentError, match=rf"b is a {name}\.\w+, but a is a torch\.Tensor"):
+    with pytest.raises(shapejit.ArgumentError, match=rf"b is a {shown}\S+, but a is a torch\.Tensor"):
         shapejit.mask_iou(tensor, kind.put(WEIGHT))
     with pytest.raises(shapejit.ArgumentError, match=r"image_grid_thw is a torch\.Tensor, but input_ids is"):
         shapejit.rope_index(kind.put(IDS), torch.tensor(IMAGES), VIDEOS, None, None, *SETTINGS)
@@ -108,7 +109,8 @@ def test_kinds_do_not_mix(device, name):
 def test_ranks_on_threads(device, name):
     kind = kind_named(name, device)
     shards, weight = [kind.put(shard) for shard in X[:2]], kind.put(WEIGHT[:, :64].copy())
-    streams = [sys.modules["cupy"].cuda.Stream(non_blocking=True) if name == "cupy" else None for _ in shards]
+    of_cupy = device == "cuda" and name != "jax"
+    streams = [sys.modules["cupy"].cuda.Stream(non_blocking=True) if of_cupy else None for _ in shards]
     if device == "cuda":
         torch.cuda.synchronize()
 

@@ -34,6 +34,33 @@ other.start()
 print(join(0))
 other.join()
 """
+FOREIGN_ARRAYS = """
+import types, shapejit
+
+def array(address, stream):
+    entries = {"version": 3, "shape": (1, 1, 4), "typestr": "<f4", "data": (address, False), "stream": stream}
+    return types.SimpleNamespace(__cuda_array_interface__=entries)
+
+copy = shapejit.compile("__global__ void copy(const float* a, float* b) { *b = *a; }", "copy")
+for other in (2 << 32, 1 << 32, 4096):
+    try:
+        copy(array(2 << 32, 7), array(other, None), grid=1, block=1)
+    except shapejit.ArgumentError as error:
+        print(error)
+"""
+WITH_LIBRARIES = """
+import shapejit
+source = '''
+#include <cuda_bf16.h>
+#include <cub/block/block_reduce.cuh>
+#include <cuda/std/chrono>
+static_assert(__CUDACC_VER_MAJOR__ == 12 && CUB_VERSION < 300000);
+__global__ void k(__nv_bfloat16* y) {
+  *y = cub::BlockReduce<float, 64>().Sum(std::max(std::floor(float(*y)), -INFINITY));
+}
+'''
+print(shapejit.build(source, "k", arch="sm_80").origin)
+"""
 KERNEL = "explain", "gather_masks", "N=1", "H=1", "W=4", "--arch", "sm_80", "--build"
 
 
@@ -68,8 +95,8 @@ def nvrtc_12(build):
     return folder
 
 
-def joined():
-    done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, timeout=120)
+def joined(program=PROGRAM):
+    done = subprocess.run([sys.executable, "-uc", program], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -98,6 +125,14 @@ def test_a_link_that_loses_writes_is_refused_even_if_asked_for(machine):
     assert re.match(r"Group: rank 0 asks for ipc .*, but .* is lost", joined())
 
 
+def test_a_foreign_array_is_used_on_its_gpu_and_between_the_work_of_its_stream(machine):
+    machine(13000, MOCK_SHOWS_ORDER=1)
+    *order, apart, unknown = joined(FOREIGN_ARRAYS).splitlines()
+    assert order == ["99 waits for 7", "99 waits for 1", "launch on 99 of GPU 1", "7 waits for 99", "1 waits for 99"]
+    assert "argument 2 is on cuda:0, but the arrays before it are on cuda:1" in apart
+    assert "its data is not in any memory that the driver knows" in unknown
+
+
 def test_the_driver_chooses_the_nvrtc_and_what_it_cannot_load_is_rebuilt(machine, nvrtc_12, tmp_path):
     machine(13000, nvrtc_12, SHAPEJIT_CACHE_DIR=tmp_path)
     assert joined().startswith("ipc")
@@ -117,6 +152,12 @@ def test_a_bundle_that_is_too_new_gives_way_to_a_compile_once(machine, nvrtc_12,
     machine(12040, nvrtc_12)
     assert "compiled in" in tool(*KERNEL)
     assert "from the disk cache" in tool(*KERNEL)
+
+
+def test_a_users_kernel_compiles_with_the_headers_of_the_oldest_wheels(machine, nvrtc_12, tmp_path):
+    (tmp_path / "site-packages").symlink_to(nvrtc_12.parents[2])
+    machine(12040, tmp_path / "site-packages/nvidia/cuda_nvrtc/lib")
+    assert joined(WITH_LIBRARIES) == "compiled\n"
 
 
 def test_every_operator_compiles_with_the_oldest_nvrtc(machine, nvrtc_12, tool):

@@ -95,7 +95,10 @@ class DefinedOperator:
         """What the reference returns, and the copies that it has updated."""
         assert self._reference is not None
         op = self._op
-        copies = [_copy(each) if at in op.updated and each is not None else each for at, each in enumerate(values)]
+        copies = [
+            _copy(f"{self.name}: {op.names[at]}", each) if at in op.updated and each is not None else each
+            for at, each in enumerate(values)
+        ]
         returned = self._reference(*[copies[at] for at in self._places if at is not None])
         results = returned if isinstance(returned, tuple | list) else (returned,)
         if op.outputs and len(results) != len(op.outputs):
@@ -178,8 +181,12 @@ def _unpickled(state: dict[str, Any]) -> DefinedOperator:
     return _made(definition, *functions)
 
 
-def _copy(array: Any) -> Any:
-    return array.detach().clone() if hasattr(array, "detach") else array.copy()
+def _copy(subject: str, array: Any) -> Any:
+    if hasattr(array, "detach"):
+        return array.detach().clone()
+    if not hasattr(array, "copy"):
+        raise ArgumentError(f"{subject} is {a_type(array)} with no copy(), but the reference needs a copy to update")
+    return array.copy()
 
 
 def _expressions(name: str, what: str, given: object) -> str:

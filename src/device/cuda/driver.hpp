@@ -58,6 +58,7 @@ struct Driver {
   SHAPEJIT_IMPORT(cuMemFree);
   SHAPEJIT_IMPORT(cuMemHostAlloc);
   SHAPEJIT_IMPORT(cuMemFreeHost);
+  SHAPEJIT_IMPORT(cuPointerGetAttributes);
   SHAPEJIT_IMPORT(cuMemcpyAsync);
   SHAPEJIT_IMPORT(cuMemsetD8Async);
   SHAPEJIT_IMPORT(cuMemPoolCreate);
@@ -82,6 +83,7 @@ struct Driver {
   SHAPEJIT_IMPORT(cuStreamDestroy);
   SHAPEJIT_IMPORT(cuStreamSynchronize);
   SHAPEJIT_IMPORT(cuStreamQuery);
+  SHAPEJIT_IMPORT(cuStreamWaitEvent);
   SHAPEJIT_IMPORT(cuStreamIsCapturing);
   SHAPEJIT_IMPORT(cuStreamGetCaptureInfo_v2);
   SHAPEJIT_IMPORT(cuUserObjectCreate);
