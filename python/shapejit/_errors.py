@@ -1,3 +1,6 @@
+from typing import NamedTuple
+
+
 class Error(RuntimeError):
     """Every failure of shapejit's."""
 
@@ -8,6 +11,12 @@ class ArgumentError(Error, ValueError):
     """A wrong shape, type, device or setting."""
 
     __module__ = "shapejit"
+
+
+class Refusal(NamedTuple):
+    """Returned for an ArgumentError by code that torch.compile traces: that of PyTorch 2.6 cannot catch one."""
+
+    message: str
 
 
 def a_type(value: object) -> str:

@@ -2,10 +2,17 @@
 
 import operator
 
-from shapejit._errors import ArgumentError
+from shapejit._errors import ArgumentError, Refusal
 
 
 def whole(op: str, name: str, given: int) -> int:
+    number = as_whole(op, name, given)
+    if isinstance(number, Refusal):
+        raise ArgumentError(number.message)
+    return number
+
+
+def as_whole(op: str, name: str, given: int) -> int | Refusal:
     # torch.compile cannot catch what operator.index raises for the commonest mistakes.
     if given is not None and not isinstance(given, (float, str)):
         try:
@@ -13,12 +20,13 @@ def whole(op: str, name: str, given: int) -> int:
                 return number
         except TypeError:
             pass
-    raise ArgumentError(f"{op}: {name} is {given!r}, but must be a whole number of 64 bits")
+    return Refusal(f"{op}: {name} is {given!r}, but must be a whole number of 64 bits")
 
 
-def real(op: str, name: str, given: float) -> float:
-    try:
-        return float(given)
-    except (TypeError, ValueError, OverflowError):
-        pass  # torch.compile cannot trace `raise ... from`
-    raise ArgumentError(f"{op}: {name} is {given!r}, but must be a number")
+def as_real(op: str, name: str, given: float) -> float | Refusal:
+    if given is not None and not isinstance(given, (list, tuple)):
+        try:
+            return float(given)
+        except (TypeError, ValueError, OverflowError):
+            pass
+    return Refusal(f"{op}: {name} is {given!r}, but must be a number")

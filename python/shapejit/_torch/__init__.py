@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from shapejit import _native
+
 if TYPE_CHECKING:
     from shapejit._torch import autograd as autograd
     from shapejit._torch import gradients as gradients
@@ -13,5 +15,9 @@ else:
 
     def __getattr__(name: str) -> object:
         if name in ("autograd", "gradients", "modes", "tensor_memory", "traced"):
-            return importlib.import_module(f"{__name__}.{name}")
+            try:
+                return importlib.import_module(f"{__name__}.{name}")
+            except ImportError:
+                _native.require_recent_torch()
+                raise
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,12 +1,12 @@
 """Importing this registers every operator as `torch.ops.shapejit.*`, from its declaration. `shapejit.ops` says how."""
 
+import functools
 import keyword
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch._library.effects import EffectType
 
 from shapejit._errors import ArgumentError, Error
 from shapejit._operator import LISTENERS, OPERATORS, Operator, Values
@@ -15,23 +15,14 @@ from shapejit._torch.autograd import gradients_of, remember
 from shapejit._torch.fakes import fake_outputs
 from shapejit._torch.gradients import mark_written, must_record
 from shapejit._torch.group_names import named_group, size_in_name
+from shapejit._torch.releases import define_op
 
 _Function = Callable[..., Any]
 _TYPES = {"tensor": "Tensor", "integer": "int", "real": "float", "flag": "bool", "word": "str", "integers": "SymInt[]"}
 _TYPES["count"] = "SymInt"
 
 _library = torch.library.Library("shapejit", "DEF")
-
-
-def _define(schema: str, kernel: _Function, fake: _Function, *, ordered: bool = False, capturable: bool = True) -> str:
-    tags = [torch.Tag.pt2_compliant_tag] + ([] if capturable else [torch.Tag.cudagraph_unsafe])
-    name: str = _library.define(schema, tags=tags)
-    _library.impl(name, kernel, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"shapejit::{name}", fake, lib=_library)
-    if ordered:
-        # Ops with this effect keep their order, run even if nothing reads their results, and are never recomputed.
-        _library._register_effectful_op(f"shapejit::{name}", EffectType.ORDERED)
-    return name
+_define = functools.partial(define_op, _library)
 
 
 def _schema(name: str, parameters: Sequence[str], results: int) -> str:

@@ -7,7 +7,7 @@ import sys
 from typing import TYPE_CHECKING, TypeVar
 
 from shapejit import _native
-from shapejit._errors import ArgumentError, Error
+from shapejit._errors import ArgumentError, Error, Refusal
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -16,11 +16,18 @@ _Value = TypeVar("_Value")
 
 
 def check_process_group(group: object) -> None:
+    refusal = unless_process_group(group)
+    if refusal is not None:
+        raise ArgumentError(refusal.message)
+
+
+def unless_process_group(group: object) -> Refusal | None:
     distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not isinstance(group, distributed.ProcessGroup):
-        raise ArgumentError(
-            f"group is {group!r}, but must be None, a shapejit.Group, or a torch.distributed group that holds this rank"
-        )
+    if distributed is not None and isinstance(group, distributed.ProcessGroup):
+        return None
+    return Refusal(
+        f"group is {group!r}, but must be None, a shapejit.Group, or a torch.distributed group that holds this rank"
+    )
 
 
 def join(process_group: ProcessGroup | None, device: int | None, options: _native.GroupOptions) -> _native.Group:

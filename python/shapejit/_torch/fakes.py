@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+try:
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+except ImportError:  # before PyTorch 2.8
+    from torch.fx.experimental.symbolic_shapes import definitely_true  # type: ignore[attr-defined]
+
+    def guard_or_false(a: bool | torch.SymBool) -> bool:
+        """Dynamo cannot trace definitely_true. To it every condition is a bool, on which it guards by itself."""
+        return a if isinstance(a, bool) else bool(definitely_true(a))
+
 
 if TYPE_CHECKING:
     from shapejit._operator import Operator, Values

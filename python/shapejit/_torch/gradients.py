@@ -9,7 +9,7 @@ from torch.autograd.graph import increment_version
 from torch.jit import is_tracing as is_jit_tracing  # type: ignore[attr-defined]
 
 from shapejit import _native
-from shapejit._errors import ArgumentError, a_type
+from shapejit._errors import ArgumentError, Refusal, a_type
 from shapejit._torch.modes import has_tangent, has_transformed
 
 if TYPE_CHECKING:
@@ -18,13 +18,18 @@ if TYPE_CHECKING:
 
 def must_record(op: Operator, values: Values, out: Any) -> bool:
     """Whether autograd must hear of the call. Raises if it must and cannot."""
+    recorded = is_recorded(op, values, out)
+    if isinstance(recorded, Refusal):
+        raise ArgumentError(recorded.message)
+    return recorded
+
+
+def is_recorded(op: Operator, values: Values, out: Any) -> bool | Refusal:
     if op.stepwise:
         return False
     watched = (*[values[index] for index in op.differentiable], out)
     if has_tangent(watched):
-        raise ArgumentError(
-            f"{op.name} has no forward-mode derivative, but an argument is a dual tensor; pass its primal"
-        )
+        return Refusal(f"{op.name} has no forward-mode derivative, but an argument is a dual tensor; pass its primal")
     if not (is_grad_enabled() and any(isinstance(each, Tensor) and each.requires_grad for each in watched)):
         return False
     if has_transformed(watched):
@@ -35,14 +40,14 @@ def must_record(op: Operator, values: Values, out: Any) -> bool:
         )  # the call itself could not tell, since an autograd.Function pauses the tracer
     for index in op.updated if op.is_users else ():
         if values[index] is not None:
-            raise ArgumentError(
+            return Refusal(
                 f"{op.name}: it updates {op.names[index]}, which cannot carry the gradient that an argument requires; "
                 "call it under torch.no_grad(), or detach its inputs"
             )
     if out is not None:
-        raise ArgumentError(f"{op.name}: out= cannot carry gradients; leave it out, or use torch.no_grad()")
+        return Refusal(f"{op.name}: out= cannot carry gradients; leave it out, or use torch.no_grad()")
     if not isinstance(values[0], Tensor):
-        raise ArgumentError(
+        return Refusal(
             f"{op.name}: {op.names[0]} is {a_type(values[0])}, but must be a torch.Tensor to carry the "
             "gradient that another argument requires"
         )

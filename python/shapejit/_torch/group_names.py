@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from shapejit._errors import ArgumentError
+from shapejit._errors import ArgumentError, Refusal
 from shapejit._group import Group, groups_by_id, native_group
-from shapejit._torch.distributed import check_process_group
+from shapejit._torch.distributed import check_process_group, unless_process_group
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,12 +37,13 @@ def group_name(group: Group | ProcessGroup) -> str:
         return _names[group]
 
 
-def traced_name(group: Any) -> str | None:
+def traced_name(group: Any) -> str | Refusal | None:
     """`group_name` for code that torch.compile traces. No group has no name."""
     if group is None:
         return None
-    if not isinstance(group, Group):
-        check_process_group(group)
+    refusal = None if isinstance(group, Group) else unless_process_group(group)
+    if refusal is not None:
+        return refusal
     name: str = _name_at(id(group)) if isinstance(group, Group) else _name_of_process_group(group)
     return name
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 import shapejit._torch.custom_ops  # noqa: F401  (registers the ops)
-from shapejit._errors import ArgumentError
+from shapejit._errors import Refusal
 from shapejit._torch.fakes import fake_outputs, is_made
-from shapejit._torch.gradients import must_record
+from shapejit._torch.gradients import is_recorded
 from shapejit._torch.group_names import size_in_name, traced_name
 from shapejit._torch.traced_arguments import check_out, for_schema
 
@@ -21,29 +21,37 @@ ops = torch.ops.shapejit
 
 
 def call(op: Operator, given: Values, group: Any, out: Any) -> Any:
-    name = None
+    named = traced_name(group)
+    name = None if isinstance(named, Refusal) else named
     # What has been read so far, for the sizes of the results of a call that is refused.
     read = [
         each if argument.kind == "flag" or isinstance(each, Tensor) else None
         for argument, each in zip(op.inputs, given)  # noqa: B905
     ]
-    try:
-        name = traced_name(group)
-        for index, argument in enumerate(op.inputs):
-            read[index] = for_schema(op.name, argument, given[index])
-        if out is not None:
-            for_schema(op.name, op.outputs[0], out)
-        recorded = must_record(op, tuple(read), out)
-        if name is not None and out is not None:
-            check_out(op.name, op.outputs[0], out, fake_outputs(op, tuple(read), size_in_name(name))[0], read[0])
-    except ArgumentError as error:
-        ops._refuse(given[0], error.args[0], name)
+    recorded = named if isinstance(named, Refusal) else _checked(op, given, name, out, read)
+    if isinstance(recorded, Refusal):
+        ops._refuse(given[0], recorded.message, name)
         results = fake_outputs(op, tuple(read), size_in_name(name))
     else:
         results = _dispatched(op, op.converted(tuple(read)), name, out, recorded)
     if len(op.outputs) == 1:
         return results[0]
     return tuple([results[at] if is_made(op, each, tuple(read)) else None for at, each in enumerate(op.outputs)])
+
+
+def _checked(op: Operator, given: Values, group: str | None, out: Any, read: list[Any]) -> bool | Refusal:
+    """Whether autograd records the call. Puts the values for the op into `read`."""
+    for index, argument in enumerate(op.inputs):
+        value = for_schema(op.name, argument, given[index])
+        if isinstance(value, Refusal):
+            return value
+        read[index] = value
+    written = None if out is None else for_schema(op.name, op.outputs[0], out)
+    recorded = written if isinstance(written, Refusal) else is_recorded(op, tuple(read), out)
+    if isinstance(recorded, Refusal) or group is None or out is None:
+        return recorded
+    misfit = check_out(op.name, op.outputs[0], out, fake_outputs(op, tuple(read), size_in_name(group))[0], read[0])
+    return recorded if misfit is None else misfit
 
 
 def _dispatched(op: Operator, values: Values, group: str | None, out: Tensor | None, recorded: bool) -> list[Tensor]:

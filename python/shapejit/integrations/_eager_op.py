@@ -14,6 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shapejit._torch.releases import define_op
+
 Result = tuple[Tensor, Tensor]
 
 TOKEN_TYPES = "mm_token_type_ids"
@@ -70,10 +72,6 @@ def _fake(_name: str, _listed: object, ids: Tensor, *_: object) -> Result:
 
 _TENSORS = ", ".join(f"Tensor? {key}" for key in PARAMETERS)
 _library = torch.library.Library("shapejit_transformers", "DEF")
-_library.define(
-    f"get_rope_index(str name, Scalar[]? listed, {_TENSORS}) -> (Tensor, Tensor)",
-    tags=[torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe],  # it waits for the device
-)
-_library.impl("get_rope_index", _run, "CompositeExplicitAutograd")
+_SCHEMA = f"get_rope_index(str name, Scalar[]? listed, {_TENSORS}) -> (Tensor, Tensor)"
+define_op(_library, _SCHEMA, _run, _fake, capturable=False)  # it waits for the device
 _library.impl("get_rope_index", torch.library.fallthrough_kernel, "Autograd")  # its results are integers
-torch.library.register_fake("shapejit_transformers::get_rope_index", _fake, lib=_library)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 import shapejit
+from shapejit._torch.releases import dynamo_is_exporting
 from shapejit.integrations._devices import kernels_reach
 from shapejit.integrations._eager_op import SECONDS, TOKEN_TYPES, Result, call_in_graph, register
 from shapejit.integrations._replacement import Replacement
@@ -48,7 +49,7 @@ def _same_under_default_dtype(seconds: Any, tokens_per_second: float, convention
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _is_exporting() -> bool:
     """Dynamo runs this for real. By itself it takes the question for true, also under torch.compile."""
-    return torch.compiler.is_exporting()
+    return dynamo_is_exporting()
 
 
 class StandIn(Replacement):
@@ -81,7 +82,7 @@ class StandIn(Replacement):
         self._name = register(self)  # a copy needs its own
 
     def __call__(self, *args: Any, **kwargs: Any) -> Result:
-        given = dict(zip(self.names, args, strict=False), **kwargs)
+        given = {**dict(zip(self.names, args)), **kwargs}  # noqa: B905  (to Dynamo 2.6, strict=False is strict)
         binds = len(given) == len(args) + len(kwargs) and (
             self._ignores_others or all(name in self.names for name in kwargs)
         )
