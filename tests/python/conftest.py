@@ -21,7 +21,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    os.environ["SHAPEJIT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["SHAPEJIT_CACHE_DIR"] = os.environ.get("SHAPEJIT_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True)

@@ -30,9 +30,10 @@ def _nothing_compiled(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "inductor"))
     torch.compiler.reset()
     counters.clear()
-    with torch._inductor.config.patch(
-        {"compile_threads": 1, "cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
-    ):
+    settings = {"compile_threads": 1, "cpp.vec_isa_ok": False}
+    if hasattr(torch._inductor.config, "cpp_cache_precompile_headers"):
+        settings["cpp_cache_precompile_headers"] = False
+    with torch._inductor.config.patch(settings):
         yield
 
 

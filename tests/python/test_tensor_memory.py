@@ -182,6 +182,8 @@ def test_a_dtensor_and_an_fsdp_parameter_between_uses(device, tmp_path):
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
+    if not hasattr(getattr(torch, device).Stream, "record_event"):
+        pytest.skip("this PyTorch's FSDP needs a GPU")
     dist.init_process_group("gloo", init_method=f"file://{tmp_path / 'store'}", rank=0, world_size=1)
     try:
         layer, x = shapejit.nn.GatherLinear(2, 4, 3, device=device), torch.randn(2, 5, 4, device=device)
