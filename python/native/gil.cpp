@@ -35,6 +35,15 @@ thread_local Caller caller;
 
 bool must_sleep() { return exiting.load(std::memory_order_acquire) && ::pthread_self() != exiting_thread; }
 
+// From Python 3.12 on, only a thread that holds the GIL has a current state, and the stable ABI can ask for its dict.
+bool holds_gil() {
+#ifdef Py_LIMITED_API
+  return PyThreadState_GetDict() != nullptr;
+#else
+  return PyGILState_Check() != 0;
+#endif
+}
+
 [[noreturn]] void sleep_for_good() {
   asleep_in_engine += caller.depth;
   --callers;
@@ -71,7 +80,7 @@ WithoutGil::~WithoutGil() {
 }
 
 WithGil::WithGil() {
-  if (must_sleep() && PyGILState_Check() == 0) sleep_for_good();
+  if (must_sleep() && !holds_gil()) sleep_for_good();
   state_ = PyGILState_Ensure();
 }
 

@@ -66,13 +66,13 @@ bool is_number_for_element(nb::handle value, const Parameter& wanted) {
 
 void put_element(void* slot, nb::handle value, const Parameter& wanted, DType dtype, Subject subject) {
   const bool is_complex = element_type(dtype).kind == ElementType::Kind::complex;
-  const Py_complex number = PyComplex_AsCComplex(value.ptr());
+  const double real = PyComplex_RealAsDouble(value.ptr());
   if (PyErr_Occurred() != nullptr) reject_argument(subject, "out of range", wanted);
   if (PyComplex_Check(value.ptr()) && !is_complex) reject_argument(subject, a_type(value), wanted);
   Array parts(!is_complex ? dtype : dtype == DType::c64 ? DType::f32 : DType::f64, {2});
-  parts.set(0, number.real);
-  parts.set(1, number.imag);
-  if (std::isinf(parts.get(0)) && !std::isinf(number.real)) reject_argument(subject, "out of range", wanted);
+  parts.set(0, real);
+  parts.set(1, PyComplex_Check(value.ptr()) ? PyComplex_ImagAsDouble(value.ptr()) : 0);
+  if (std::isinf(parts.get(0)) && !std::isinf(real)) reject_argument(subject, "out of range", wanted);
   std::memcpy(slot, parts.bytes().data(), wanted.bytes);
 }
 

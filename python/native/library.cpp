@@ -64,12 +64,17 @@ nb::object tuple_of(const Dims& values) {
   nb::object tuple = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(values.size())));
   if (!tuple.is_valid()) throw nb::python_error();
   for (std::size_t i = 0; i < values.size(); ++i)
-    PyTuple_SET_ITEM(tuple.ptr(), static_cast<Py_ssize_t>(i), nb::int_(values[i]).release().ptr());
+    NB_TUPLE_SET_ITEM(tuple.ptr(), static_cast<Py_ssize_t>(i), nb::int_(values[i]).release().ptr());
   return tuple;
 }
 
 std::string a_type(nb::handle value) {
-  const char* name = Py_TYPE(value.ptr())->tp_name;
+  const nb::error_scope pending;  // of a conversion that has just failed
+  const auto part = [&](const char* key) -> std::string { return nb::str(value.type().attr(key)).c_str(); };
+  // As in Python's own messages, only an extension's type is named with its module.
+  const bool is_native = (PyType_GetFlags(Py_TYPE(value.ptr())) & Py_TPFLAGS_IMMUTABLETYPE) != 0;
+  const std::string module = is_native ? part("__module__") : "builtins";
+  const std::string name = (module == "builtins" ? "" : module + ".") + part("__name__");
   return std::string(std::strchr("aeioAEIO", name[0]) != nullptr ? "an " : "a ") + name;
 }
 

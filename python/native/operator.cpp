@@ -103,7 +103,7 @@ class BoundOperator {
     Device device;
     for (std::size_t i = 0; i < inputs_; ++i) {
       const Argument& argument = arguments_[i];
-      const nb::handle value = PyTuple_GET_ITEM(values.ptr(), i);
+      const nb::handle value = values[i];
       if (argument.optional && value.is_none()) continue;
       const Subject subject{name_.c_str(), argument.name.c_str()};
       if (argument.kind != Kind::tensor) {

@@ -36,7 +36,7 @@ std::int64_t integer_of(nb::handle value, Subject subject, const char* verb) {
 double real_of(nb::handle value, Subject subject, const char* verb) {
   const nb::object number = nb::steal(PyNumber_Float(value.ptr()));
   if (!number.is_valid()) reject_value(subject, verb, value, "a number");
-  return PyFloat_AS_DOUBLE(number.ptr());
+  return PyFloat_AsDouble(number.ptr());
 }
 
 void read_scalar(Call& call, std::size_t index, Argument::Kind kind, nb::handle value, Subject subject,
