@@ -22,6 +22,7 @@ struct ListedShape {
   std::string arch{};                    // empty unless the line is for one architecture only
   std::string where{};                   // "shapes.jsonl, line 3"
   std::optional<AnyOperator> defined{};  // the operator, if it is a user's
+  bool generic = false;                  // precompile only its generic plans
 
   [[nodiscard]] AnyOperator find() const { return defined ? *defined : find_operator(op); }
 };

@@ -63,7 +63,7 @@ void RequiredKernels::add_shape(const ListedShape& listed, Arch target) {
   const auto is_new = [&](const char* kind, const std::string& bytes) {
     return seen_.insert(text("{} {} {} {}", kind, target.name(), planner.full_name(), bytes)).second;
   };
-  if (!is_new("problem", problem)) return;
+  if (!is_new(listed.generic ? "generic" : "problem", problem)) return;
   const bool new_variants = is_new("generic_variants", join(planner.generic_variants(problem), ""));
   const std::set<std::string>& winners = winners_of(planner, problem);
 
@@ -71,7 +71,7 @@ void RequiredKernels::add_shape(const ListedShape& listed, Arch target) {
   std::set<int> planned;
   for (const Arch card : cards_for(target)) {
     if (!planned.insert(card.shared_bytes()).second) continue;
-    const std::vector<Plan> plans = planner.plans(problem, card);
+    const std::vector<Plan> plans = listed.generic ? std::vector<Plan>() : planner.plans(problem, card);
     for (const Plan& plan : plans) {
       if (&plan != plans.data() && !winners.contains(plan.name)) continue;
       for (KernelSpec& spec : plan.kernels()) add_planned(std::move(spec), target, listed.where, planner.id);

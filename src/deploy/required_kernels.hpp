@@ -22,7 +22,8 @@ class RequiredKernels {
     bool may_fail = false;  // to compile: the generic variant of a user's kernel
   };
 
-  // Each shape gets its default plan, those that have won a tuning, and the generic ones of its generic_variants.
+  // Each shape gets its default plan, those that have won a tuning, and the generic ones of its generic_variants;
+  // or only the last, if its line says so.
   RequiredKernels(const ShapeList& list, std::span<const std::string> archs, std::span<const TuningRecord> records);
 
   [[nodiscard]] const std::vector<Item>& items() const { return items_; }

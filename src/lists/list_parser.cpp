@@ -155,6 +155,15 @@ std::string arch_of(const Json& fields) {
   return arch.name();
 }
 
+bool take_generic(Shape& shape) {
+  const auto found = std::ranges::find(shape, "generic", [](const auto& item) { return lowercase(item.first); });
+  if (found == shape.end()) return false;
+  const std::string word = shape.extract(found).mapped();
+  if (lowercase(word) != "true" && lowercase(word) != "false")
+    reject("generic is '{}', but must be true or false", word);
+  return lowercase(word) == "true";
+}
+
 // By the name on its line, and by that without the hash. Each stands for the latest.
 using Defined = std::map<std::string, AnyOperator>;
 
@@ -178,6 +187,8 @@ ListedShape shape_from(const Entry& entry, const Defined& defined) {
     listed.op = listed.defined->name();
   } else if (std::ranges::count(operators(), listed.op, &Operator::name) == 0) {
     reject_operator(listed.op, names_in(defined));
+  } else {
+    listed.generic = take_generic(listed.shape);  // a user's operator may have a size of that name
   }
   listed.find().planner().problem_from_shape(listed.shape, listed.ranks);
   return listed;

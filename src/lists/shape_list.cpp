@@ -50,6 +50,7 @@ std::string format_shape_line(const ListedShape& listed) {
   }
   if (listed.ranks != 1) fields["ranks"] = listed.ranks;
   if (!listed.arch.empty()) fields["arch"] = listed.arch;
+  if (listed.generic) fields["generic"] = true;
   return one_line(fields);
 }
 

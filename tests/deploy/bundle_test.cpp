@@ -116,6 +116,17 @@ TEST(Bundles, HoldThePlansOfCardsWithLessSharedMemoryToo) {
   }
 }
 
+TEST(Bundles, ALineMayAskForItsGenericPlansAlone) {
+  const auto kernels_of = [](const char* choices) {
+    const std::string line = text(R"({{"op": "all_gather", "R": 1, "B": 1, "H": 8, "Generic": [{}]}})", choices);
+    const ShapeList list = ShapeList::parse(ShapeList::parse(line, "list").lines(), "a bundle's copy");
+    return detail::RequiredKernels(list, std::array<std::string, 1>{"sm_90"}, {}).items().size();
+  };
+  EXPECT_EQ(kernels_of("true"), 1);
+  EXPECT_EQ(kernels_of("false"), 2);
+  EXPECT_EQ(kernels_of("true, false"), 2);
+}
+
 // A generic kernel that a bundle lacks would stall a shape that nobody listed.
 TEST(Bundles, OneShapeBringsTheGenericPlansOfEverySizeAndLayout) {
   const ShapeList all = ShapeList::parse(R"(

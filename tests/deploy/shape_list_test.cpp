@@ -128,6 +128,7 @@ TEST(ShapeLists, AMistakeIsNamedWithItsLineAndTheNearestName) {
       {R"({"op": "rope_index", "B": 1, "S": 1, "convention": "qwen3vl"})", "did you mean qwen3-vl?"},
       {R"({"op": "hyena_conv", "D": 10, "L": 8, "G": 3})", "multiple of G"},
       {R"({"op": "hyena_conv", "D": 10, "L": 8.5})", "whole number"},
+      {R"({"op": "hyena_conv", "D": 10, "L": 8, "generic": "only"})", "generic is 'only', but must be true or false"},
       {R"({"op": "hyena_conv", "D": 10, "L": []})", "empty list"},
       {R"({"op": "hyena_conv", "D": 10, "L": 8, "d": 10})", "given twice"},
       {R"({"op": "hyena_conv", "D": 10, "L": 8, "ranks": 65})", "from 1 to 64"},
