@@ -1,11 +1,10 @@
 #include "core/toolkits.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "core/build.hpp"
 #include "core/files.hpp"
+#include "core/package.hpp"
 #include "core/text.hpp"
 
 namespace shapejit::detail {
@@ -30,8 +29,7 @@ void add_toolkit(Folders& roots, const std::filesystem::path& root) {
 Folders chosen_toolkits() {
   Folders roots;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) add_toolkit(roots, environment(variable).value_or(""));
-  if (Dl_info self{}; ::dladdr(reinterpret_cast<void*>(&chosen_toolkits), &self) != 0)
-    std::ranges::copy(wheels_beside(self.dli_fname), std::back_inserter(roots));
+  std::ranges::copy(wheels_beside(own_binary()), std::back_inserter(roots));
   return roots;
 }
 
@@ -44,14 +42,8 @@ Folders other_toolkits() {
 }  // namespace
 
 Folders wheels_beside(const std::filesystem::path& binary) {
-  // The module is in the package, and the command's library in a folder of it.
-  const std::filesystem::path folder = binary.lexically_normal().parent_path();
-  for (const std::filesystem::path& package : {folder, folder.parent_path()}) {
-    std::error_code missing;
-    if (package.filename() == "shapejit" && std::filesystem::exists(package / "__init__.py", missing))
-      return wheels_in(package.parent_path() / "nvidia");
-  }
-  return {};
+  const auto package = package_holding(binary);
+  return package ? wheels_in(package->parent_path() / "nvidia") : Folders();
 }
 
 Folders toolkit_headers(const std::filesystem::path& preferred) {

@@ -37,7 +37,8 @@ bool Build::done() const {
 }
 
 KernelStore::KernelStore(const Options& options)
-    : disk_(options.cache_dir, *options.cache_limit),
+    : packaged_(packaged_bundle(release_fingerprint())),
+      disk_(options.cache_dir, *options.cache_limit),
       debug_dir_(*options.debug_dir),
       may_compile_(options.jit != Jit::off) {
   for (const std::string& folder : *options.bundles) bundles_.emplace_back(folder, release_fingerprint());
@@ -50,16 +51,23 @@ bool KernelStore::serves(const std::optional<Binary>& found) const {
   return found && !(may_compile_ && needs_older_nvrtc(*found));
 }
 
-std::optional<StoredKernel> KernelStore::read(const Program& program) {
-  if (!debug_dir_.empty()) return std::nullopt;
+std::optional<StoredKernel> KernelStore::read_bundled(const Program& program, auto&& bundles) {
   const auto start = Clock::now();
   for (const Arch target : targets_for(program.arch)) {
     const EntryName name = entry_name(program, target);
-    for (Bundle& bundle : bundles_) {
+    for (Bundle& bundle : bundles) {
       if (auto found = bundle.find(name); serves(found))
         return with_record(std::move(*found), name, Origin::bundle, bundle.root(), start);
     }
   }
+  return std::nullopt;
+}
+
+std::optional<StoredKernel> KernelStore::read(const Program& program) {
+  if (!debug_dir_.empty()) return std::nullopt;
+  if (auto found = read_bundled(program, bundles_)) return found;
+  if (auto found = read_bundled(program, std::span(packaged_.get(), packaged_ ? 1 : 0))) return found;
+  const auto start = Clock::now();
   const EntryName name = entry_name(program, program.arch);
   auto found = disk_.find(name);
   if (!serves(found)) return std::nullopt;

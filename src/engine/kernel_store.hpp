@@ -60,14 +60,16 @@ class KernelStore {
  private:
   [[nodiscard]] Stored in_memory(const Program& program) const;
   [[nodiscard]] bool serves(const std::optional<Binary>& found) const;
+  std::optional<StoredKernel> read_bundled(const Program& program, auto&& bundles);
   std::optional<StoredKernel> read(const Program& program);
   StoredKernel compile(const Program& program);
   Stored remember(const Program& program, StoredKernel&& kernel);
   void renew_later(const Program& program);
 
-  std::deque<Bundle> bundles_;
+  std::deque<Bundle> bundles_;  // the user's
+  std::unique_ptr<Bundle> packaged_;
   DiskCache disk_;
-  std::string debug_dir_;  // unless it is empty, no kernel is read from or written to the two above
+  std::string debug_dir_;  // unless it is empty, no kernel is read from or written to the three above
   bool may_compile_;
   OnceMap<Stored> compiles_;
   mutable LeafMutex mutex_;

@@ -4,6 +4,7 @@
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/log.hpp"
+#include "core/package.hpp"
 
 namespace shapejit::detail {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kBundleFormat = 1;
+constexpr const char* kPackagedFolder = "generic_plans";
 
 }  // namespace
 
@@ -95,6 +97,17 @@ std::optional<Binary> Bundle::find(const EntryName& name) {
   if (bytes && !binary) warn_once(name, "damaged");
   if (!bytes && labels_.contains({name.arch, name.label})) warn_once(name, "stale, from release " + release_);
   return binary;
+}
+
+std::unique_ptr<Bundle> packaged_bundle(const std::string& own_release) {
+  const auto package = package_holding(own_binary());
+  if (!package || !is_bundle(*package / kPackagedFolder)) return nullptr;
+  try {
+    return std::make_unique<Bundle>(*package / kPackagedFolder, own_release);
+  } catch (const Error& error) {
+    log_warning(text("the package's generic plans are not used: {}", error.what()));
+    return nullptr;
+  }
 }
 
 }  // namespace shapejit::detail

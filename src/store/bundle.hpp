@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -55,5 +56,9 @@ class Bundle {
   std::set<std::pair<std::string, std::string>> labels_;  // with their architectures; only of another release
   RecentKeys warned_;
 };
+
+// The one that a wheel brings, if this code came in such a wheel. Nobody has named it, so one that would be refused
+// costs a warning and is null too.
+std::unique_ptr<Bundle> packaged_bundle(const std::string& own_release);
 
 }  // namespace shapejit::detail
