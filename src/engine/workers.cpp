@@ -1,6 +1,7 @@
 #include "engine/workers.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -111,7 +112,7 @@ void watch_main_thread() {
   struct Watch {
     ~Watch() { before_exit(); }
   };
-  static thread_local const bool is_main = ::gettid() == ::getpid();
+  static thread_local const bool is_main = ::syscall(SYS_gettid) == ::getpid();
   if (!is_main) return;
   [[maybe_unused]] static thread_local const Watch watch;
 }
