@@ -57,7 +57,8 @@ target_compile_definitions(shapejit_objects PUBLIC FMT_HEADER_ONLY=1
 target_compile_options(shapejit_objects PRIVATE -fno-semantic-interposition)
 target_precompile_headers(shapejit_objects PRIVATE <algorithm> <chrono> <filesystem> <functional> <future> <map> <memory>
                           <variant> <vector> <fmt/core.h>)
-target_link_libraries(shapejit_objects PUBLIC Boost::context Threads::Threads ${CMAKE_DL_LIBS}
+# Before glibc 2.34, shm_open is in librt.
+target_link_libraries(shapejit_objects PUBLIC Boost::context Threads::Threads ${CMAKE_DL_LIBS} rt
                       PRIVATE nlohmann_json::nlohmann_json shapejit_warnings)
 # These change with every kernel and every way of packaging, and should cost no more than themselves to rebuild.
 set_source_files_properties("${PROJECT_BINARY_DIR}/templates.cpp" "${PROJECT_BINARY_DIR}/build.cpp"
@@ -88,9 +89,7 @@ if(SHAPEJIT_TESTS)
   add_subdirectory(tests)
 endif()
 
-if(SKBUILD) # for the command
-  install(TARGETS shapejit LIBRARY NAMELINK_SKIP)
-else()
+if(NOT SKBUILD)
   set(package "${CMAKE_INSTALL_LIBDIR}/cmake/shapejit")
   include(CMakePackageConfigHelpers)
   write_basic_package_version_file(shapejit-config-version.cmake COMPATIBILITY SameMajorVersion)

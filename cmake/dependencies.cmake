@@ -1,6 +1,8 @@
 # Everything is header-only or static, so the binaries need only the C++ runtime.
 find_package(Threads REQUIRED)
-set(Boost_USE_STATIC_LIBS ON)
+if(NOT DEFINED Boost_USE_STATIC_LIBS)
+  set(Boost_USE_STATIC_LIBS ON)
+endif()
 find_package(Boost CONFIG QUIET COMPONENTS context)
 find_package(nlohmann_json QUIET)
 if(SHAPEJIT_TOOL)

@@ -1,11 +1,13 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 list(TRANSFORM SHAPEJIT_PYTHON_PATH APPEND /nanobind/cmake OUTPUT_VARIABLE nanobind_hints)
 list(TRANSFORM SHAPEJIT_PYTHON_PATH APPEND /tvm_ffi/include OUTPUT_VARIABLE dlpack_hints)
 find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_hints})
 find_path(SHAPEJIT_DLPACK_INCLUDE dlpack/dlpack.h HINTS ${dlpack_hints} REQUIRED)
 
 file(GLOB binding CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${binding})
+# The stable ABI takes effect where pip builds for Python 3.12 or later. The domain keeps nanobind's state, and so our
+# exceptions, from other modules, whose C++ runtime may be another copy.
+nanobind_add_module(_native STABLE_ABI NB_DOMAIN shapejit NOMINSIZE NB_SUPPRESS_WARNINGS ${binding})
 target_include_directories(_native SYSTEM PRIVATE "${SHAPEJIT_DLPACK_INCLUDE}")
 target_link_libraries(_native PRIVATE shapejit_objects shapejit_warnings)
 shapejit_export_only(_native module)

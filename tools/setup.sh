@@ -62,4 +62,19 @@ configure() {
   cmake -S "${cmake_source:-.}" -B "$1" -G Ninja --log-level=WARNING "${python[@]}" "${@:2}" >/dev/null
 }
 
+# expect TEXT COMMAND...
+expect() {
+  local output
+  output=$("${@:2}" 2>&1) && [[ $output == *"$1"* ]] && return
+  printf '%s\n\nExpected success and "%s" from: %s\n' "$output" "$1" "${*:2}"
+  return 1
+}
+
+# exports_only FILE PATTERN
+exports_only() {
+  local others
+  others=$(nm -DC --defined-only "$1" | cut -d ' ' -f 3- | { grep -vE "$2" || true; })
+  [[ -z $others ]] || { printf '%s\n\n%s must not export these.\n' "$others" "$1" && return 1; }
+}
+
 has_gpu() { [[ $(build/shapejit doctor --device cuda) == *"gpu       ok"* ]]; }

@@ -8,27 +8,26 @@ checkout=$PWD
 outside=$(mktemp -d)
 trap 'rm -rf "$outside"' EXIT
 
-# expect TEXT COMMAND...
-expect() {
-  local output
-  output=$("${@:2}" 2>&1) && [[ $output == *"$1"* ]] && return
-  printf '%s\n\nExpected success and "%s" from: %s\n' "$output" "$1" "${*:2}"
-  return 1
-}
-
-# exports_only FILE PATTERN
-exports_only() {
-  local others
-  others=$(nm -DC --defined-only "$1" | cut -d ' ' -f 3- | { grep -vE "$2" || true; })
-  [[ -z $others ]] || { printf '%s\n\n%s must not export these.\n' "$others" "$1" && return 1; }
-}
-
 # From the objects in build/, which is then put back as it was.
 build_wheel() (
   cp build/CMakeCache.txt "$outside"
   trap 'cp "$outside/CMakeCache.txt" build; configure build; cmake --build build --target shapejit_cli _native >/dev/null' EXIT
   "$venv/bin/pip" wheel -q --disable-pip-version-check --no-build-isolation --no-deps -w "$outside" \
     --config-settings=build-dir=build .
+)
+
+# A bundle in the place where tools/wheel.sh puts one.
+use_generic_plans() (
+  export SHAPEJIT_DEVICE=emulator SHAPEJIT_CACHE_DIR=$outside/empty
+  echo '{"op": "all_gather", "R": 1, "B": 1, "H": 8, "generic": true}' >generic.jsonl
+  expect "1 shape, 1 kernel" env/bin/shapejit precompile generic.jsonl --arch emulator -o "$1"
+  local call=(env/bin/shapejit run all_gather R=3 B=5 H=16)
+  SHAPEJIT_JIT=off expect "0 compiled, 0 from the disk cache, 1 from bundles" "${call[@]}"
+  cp -r "$1" own
+  SHAPEJIT_JIT=off SHAPEJIT_BUNDLE=own expect "/own/emulator/" "${call[@]}" --json
+  chmod o+w "$1"
+  SHAPEJIT_JIT=off SHAPEJIT_BUNDLE=own expect "generic plans are not used: everyone may write" "${call[@]}"
+  rm -r "$1"
 )
 
 use_wheel() (
@@ -53,6 +52,7 @@ use_wheel() (
   expect "Success" "$venv/bin/mypy" --strict --python-executable env/bin/python \
     -c 'import shapejit; compiles: int = shapejit.stats()["compiles"]'
   expect "$site/shapejit" env/bin/python -c 'import shapejit; print(shapejit.__file__)'
+  use_generic_plans "$site/shapejit/generic_plans"
 
   # PyTorch is borrowed from .venv.
   printf 'import site; site.addsitedir("%s")\n' "$venv"/lib/python*/site-packages >"$site/borrowed.pth"

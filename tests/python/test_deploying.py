@@ -153,3 +153,11 @@ def test_an_unusable_nvrtc_is_named_and_a_bundle_needs_none(tool, tmp_path, monk
 def test_every_shape_of_a_checked_in_list_can_be_planned(tool, name):
     # An architecture that no compiler has stops it after planning.
     assert "sm_990 cannot be built" in tool("precompile", str(LISTS / name), "--arch", "990", "-o", "bundle", status=1)
+
+
+def test_the_wheel_lists_generic_plans_for_every_operator(tool):
+    usage = tool("run", "--help").partition("Operators and their keys:")[2]
+    listed = (LISTS / "generic.jsonl").read_text()
+    operators = [line.split()[0] for line in usage.splitlines() if line.startswith("  ")]
+    assert operators
+    assert [name for name in operators if f'"{name}"' not in listed] == []

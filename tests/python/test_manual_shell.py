@@ -17,6 +17,7 @@ ARCH = "sm_{}{}".format(*torch.cuda.get_device_capability()) if DEVICE == "cuda"
 
 NEVER_RUN = {
     r"(sudo apt-get|pip|python3 -m venv) ": "installs packages",
+    r"tools/wheel\.sh": "makes a release, and checks that itself",
     r"cmake ": "builds the library, which tools/test.sh does",
     r"tools/test\.sh|build/tests/|.*pytest": "is a test command itself",
     r"tools/(quickstart|test_\w+|tidy)\.sh": "is a step of tools/test.sh",

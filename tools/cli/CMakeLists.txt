@@ -1,10 +1,21 @@
 file(GLOB commands CONFIGURE_DEPENDS *.cpp)
 add_executable(shapejit_cli ${commands})
-target_link_libraries(shapejit_cli PRIVATE shapejit CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads shapejit_warnings)
+if(SKBUILD)
+  # One file, since a wheel's binaries may each have a C++ runtime of their own, and must then share no objects.
+  add_library(shapejit_inside INTERFACE)
+  target_sources(shapejit_inside INTERFACE $<TARGET_OBJECTS:shapejit_objects>)
+  target_include_directories(shapejit_inside INTERFACE "${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(shapejit_inside INTERFACE $<LINK_ONLY:shapejit_objects>)
+  target_link_libraries(shapejit_cli PRIVATE shapejit_inside)
+  shapejit_export_only(shapejit_cli program)
+else()
+  target_link_libraries(shapejit_cli PRIVATE shapejit)
+  set_target_properties(shapejit_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+endif()
+target_link_libraries(shapejit_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads shapejit_warnings)
 # Nothing here is hot, and CLI11 takes three times as long to compile with optimisation.
 target_compile_options(shapejit_cli PRIVATE -O0)
 set_target_properties(shapejit_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
                       UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
-set_target_properties(shapejit_cli PROPERTIES OUTPUT_NAME shapejit RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
-                      INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+set_target_properties(shapejit_cli PROPERTIES OUTPUT_NAME shapejit RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 install(TARGETS shapejit_cli)
