@@ -37,6 +37,9 @@ SHAPEJIT_API std::vector<CacheEntry> list_cache(const std::string& folder);
 // The same with every checksum tested, and a bundle held against its shape list. Changes nothing.
 SHAPEJIT_API std::vector<CacheEntry> verify_cache(const std::string& folder);
 
+// A sentence with the shell command that mends what `verify_cache` finds.
+SHAPEJIT_API std::string how_to_repair(const std::string& folder);
+
 struct Pruning {
   std::optional<std::uint64_t> max_bytes{};
   std::optional<Seconds> unused_for{};

@@ -55,6 +55,7 @@ std::vector<std::string> split(std::string_view whole, char separator) {
 }
 
 std::string shell_word(const std::string& word) {
+  if (word.starts_with('-')) return shell_word("./" + word);
   const auto is_plain = [](char letter) {
     return is_word_letter(letter) || std::string_view("/.-+").find(letter) != std::string_view::npos;
   };

@@ -60,7 +60,7 @@ std::vector<std::string> names_in(const Map& map) {
   return texts_of(map, &Map::value_type::first);
 }
 
-// As one word of a shell command that a message suggests.
+// As one word of a shell command that a message suggests. A path that looks like an option gets "./" before it.
 std::string shell_word(const std::string& word);
 
 // The one of `names` that the fewest edits make of `word`, whatever their letter case.

@@ -95,6 +95,13 @@ std::vector<CacheEntry> verify_cache(const std::string& folder) {
   return entries;
 }
 
+std::string how_to_repair(const std::string& folder) {
+  using namespace detail;
+  if (is_bundle(folder)) return text("`shapejit precompile {}` rebuilds the bundle.", shell_word(folder));
+  return text("Damaged kernels are rebuilt when next needed; `shapejit cache prune {}` removes them.",
+              shell_word(folder));
+}
+
 Removal prune_cache(const std::string& folder, const Pruning& limits) {
   using namespace detail;
   refuse_bundle(folder);

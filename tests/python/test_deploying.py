@@ -80,6 +80,20 @@ def test_the_command_that_a_miss_names_builds_it(tool, build, tmp_path, monkeypa
     assert [kernel["origin"] for kernel in tool("run", *shape, "--json")["kernels"]] == ["bundle"]
 
 
+@pytest.mark.parametrize("is_bundle", [False, True])
+def test_the_command_that_verify_names_mends_a_folder_of_any_name(tool, build, tmp_path, is_bundle):
+    folder = "-it's $HOME; *"
+    (tmp_path / "list").write_text(GATHER % 4)
+    built = ["explain", "list", "--build", f"--cache-dir={folder}"]
+    tool(*(["precompile", "list", f"--output={folder}"] if is_bundle else built), "--arch", "80")
+    entry = next((tmp_path / folder).glob("sm_80/*.kernel"))
+    entry.unlink()
+    entry.write_text("damaged")
+    command = tool("cache", "verify", f"--cache-dir={folder}", status=1).split("`")[1]
+    subprocess.run(command, shell=True, check=True, cwd=tmp_path, env=os.environ | {"PATH": f"{build}:{os.defpath}"})
+    tool("cache", "verify", f"--cache-dir={folder}")
+
+
 def test_run_uses_the_winner_that_tune_stored(tool, tmp_path):
     shape = ["suppress_masks", "N=5", "H=4", "W=6", "out.base=masks"]
     (tuned,) = tool("tune", *shape, "--json")["shapes"]

@@ -88,11 +88,7 @@ int cache_verify(const Request& request) {
   report_entries(request, folder, entries);
   const bool ok = std::ranges::all_of(
       entries, [](const CacheEntry& entry) { return entry.state == State::sound || entry.state == State::partial; });
-  if (!ok && !request.json) {
-    say(archs_of_bundle(folder).empty()
-            ? "Damaged kernels are rebuilt when next needed; `shapejit cache prune` removes them."
-            : "`shapejit precompile " + folder + "` rebuilds the bundle.");
-  }
+  if (!ok && !request.json) say(how_to_repair(folder));
   return ok ? 0 : kFailed;
 }
 

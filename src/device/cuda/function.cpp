@@ -16,7 +16,7 @@ class CudaFunction final : public Function {
     if (const CUresult result = api_.cuModuleLoadData(&module, binary.image.data()); result != CUDA_SUCCESS) {
       fail(ErrorKind::device,
            "{}, built by {}, did not load on a driver for CUDA {}: {}; if NVRTC's major version is the newer, update "
-           "the driver, or install an NVRTC of its release (`pip install shapejit[cuda12]`) and rebuild any bundle "
+           "the driver, or install an NVRTC of its release (`pip install 'shapejit[cuda12]'`) and rebuild any bundle "
            "with that",
            name_, binary.compiler, api_.version, api_.explain(result));
     }
