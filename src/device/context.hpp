@@ -105,7 +105,10 @@ class Communicator {
   // False if they could not be queued.
   virtual bool transfer(std::span<const Transfer> sends, std::span<const Transfer> receives, Stream stream) = 0;
 
-  // What went wrong, if anything has.
+  // Likewise queues an all-gather of `bytes` from each rank.
+  virtual bool all_gather(const void* mine, void* all, std::size_t bytes, Stream stream) = 0;
+
+  // What went wrong, if anything has. It does not wait for a transfer.
   virtual std::optional<std::string> trouble() = 0;
 
   // Either is the last call that does anything. Both wait for graphs that hold transfers to be destroyed.

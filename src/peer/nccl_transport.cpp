@@ -29,7 +29,7 @@ NcclTransport::NcclTransport(Context& context, const Collective& collective, std
     communicator_ = context.connect(invitation, rank_, size_, patience);
     watchdog_ = std::make_unique<Watchdog>(Watched{communicator_, board_, buffers_, rank_, size_, patience});
   });
-  // NCCL connects two ranks at their first transfer, which must not be a call's or a capture's.
+  // One whole exchange, so that a way that does not work fails here and not in a call.
   collective.all_do([&] {
     carry(kGreetingSignature, stream.get());
     context.synchronize(stream.get());
@@ -58,6 +58,14 @@ void NcclTransport::mark(abi::u32 stages, abi::u32 signature, Stream stream) con
 void NcclTransport::transfer(Stream stream) {
   for (const Transfer& send : sends_) bytes_sent_ += static_cast<std::int64_t>(send.bytes);
   if (!communicator_->transfer(sends_, receives_, stream)) watchdog_->give_up();
+}
+
+void NcclTransport::gather_plainly(const void* mine, void* all, std::size_t bytes, int times, Stream stream) const {
+  mark(abi::kRelayOpen, kGreetingSignature, stream);
+  bool queued = true;
+  for (int i = 0; i < times && queued; ++i) queued = communicator_->all_gather(mine, all, bytes, stream);
+  if (!queued) watchdog_->give_up();
+  mark(abi::kRelayClose, kGreetingSignature, stream);
 }
 
 void NcclTransport::carry(abi::u32 signature, Stream stream, const Crossing& crossing) {

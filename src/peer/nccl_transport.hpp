@@ -26,6 +26,9 @@ class NcclTransport {
   // Queues the headers and then, if there is one, the payload.
   void carry(abi::u32 signature, Stream stream, const Crossing& crossing = {});
 
+  // Queues NCCL's own all-gather so many times. The watchdog takes them for one exchange.
+  void gather_plainly(const void* mine, void* all, std::size_t bytes, int times, Stream stream) const;
+
   // All that has been queued for peers, headers included.
   [[nodiscard]] std::int64_t bytes_sent() const { return bytes_sent_; }
 

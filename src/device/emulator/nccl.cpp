@@ -39,6 +39,15 @@ class EmulatedCommunicator final : public Communicator, public std::enable_share
     return !aborted_;
   }
 
+  bool all_gather(const void* mine, void* all, std::size_t bytes, Stream stream) override {
+    std::vector<Transfer> sends, receives;
+    for (int peer = 0; peer < size_; ++peer) {
+      sends.push_back({const_cast<void*>(mine), bytes, peer});
+      receives.push_back({static_cast<char*>(all) + static_cast<std::size_t>(peer) * bytes, bytes, peer});
+    }
+    return transfer(sends, receives, stream);
+  }
+
   std::optional<std::string> trouble() override {
     return mismatched_ ? std::optional("a send and its receive differ in size") : std::nullopt;
   }
