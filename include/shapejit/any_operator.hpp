@@ -91,6 +91,9 @@ class SHAPEJIT_API AnyOperator {
   // Those of the group that a shape runs in; none if it needs no group.
   [[nodiscard]] std::optional<GroupOptions> group_options(const Shape& shape, int ranks) const;
 
+  // A small shape that splits over so many ranks, to try a built-in operator with. Most keys keep their defaults.
+  [[nodiscard]] Shape sample_shape(int ranks) const;
+
   [[nodiscard]] const detail::Declaration& declaration() const { return *declaration_; }
   [[nodiscard]] const detail::Planner& planner() const;
 
