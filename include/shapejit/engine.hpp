@@ -41,6 +41,7 @@ struct DeviceInfo {
   int multiprocessors = 0;
   std::size_t shared_bytes_per_block = 0;
   std::size_t memory_bytes = 0;
+  std::string uuid{};  // in hexadecimal, the same in every process; a MIG instance has its own, and the emulator none
 };
 
 // Finds or builds kernels, and keeps them loaded. One engine serves any number of threads, devices and streams, and

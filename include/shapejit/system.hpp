@@ -6,6 +6,8 @@
 
 #include "shapejit/engine.hpp"
 #include "shapejit/export.hpp"
+#include "shapejit/group.hpp"
+#include "shapejit/runtime.hpp"
 
 namespace shapejit {
 
@@ -19,5 +21,9 @@ struct Finding {
 
 // Tries each thing that `engine` may need. Never throws for a missing one.
 SHAPEJIT_API std::vector<Finding> examine_system(const Engine& engine);
+
+// Queues NCCL's own all-gather so many times, to compare a transport with. It is collective, over a group whose
+// transport is nccl. Unlike an operator, it does not find out if the ranks pass different sizes.
+SHAPEJIT_API void all_gather_by_nccl(Group& group, const Buffer& mine, const Buffer& all, int times, Stream stream);
 
 }  // namespace shapejit

@@ -5,6 +5,7 @@
 #include "device/cuda/fft.hpp"
 #include "engine/engine_state.hpp"
 #include "jit/compilers.hpp"
+#include "peer/group_rank.hpp"
 
 namespace shapejit {
 namespace detail {
@@ -49,6 +50,17 @@ std::vector<Finding> examine_system(const Engine& engine) {
           examine("nccl", cuda::describe_nccl),
           examine("emulator", describe_host_compiler),
           examine("cache", [&] { return describe_cache(engine); })};
+}
+
+void all_gather_by_nccl(Group& group, const Buffer& mine, const Buffer& all, int times, Stream stream) {
+  const detail::NcclTransport* const nccl = group.state().nccl();
+  if (nccl == nullptr) detail::reject("all_gather_by_nccl: the group's transport is ipc, but must be nccl");
+  if (all.bytes() != mine.bytes() * static_cast<std::size_t>(group.size())) {
+    detail::reject("all_gather_by_nccl: all has {} bytes, but must have {} for each of {} ranks", all.bytes(),
+                   mine.bytes(), group.size());
+  }
+  group.check();
+  nccl->gather_plainly(mine.data(), all.data(), mine.bytes(), times, stream);
 }
 
 }  // namespace shapejit

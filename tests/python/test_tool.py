@@ -68,18 +68,20 @@ def test_doctor_tries_a_kernel(tool):
     assert all(report[name]["usable"] for name in ["nvrtc", "cache", "launch"])
 
 
-def test_doctor_names_the_transport_of_ranks_here(tool):
-    assert "ipc for 3 ranks, because every rank has mapped" in tool("doctor", "--ranks", "3")
+def test_doctor_names_the_transport_of_ranks_here_and_the_one_that_auto_would_choose(tool, monkeypatch):
+    assert "ipc for 3 ranks, because every rank has mapped" in tool("doctor", "--ranks", "3", "--quick")
+    monkeypatch.setenv("SHAPEJIT_TRANSPORT", "ipc")
+    assert "auto      would choose ipc, because " in tool("doctor", "--ranks", "1")
 
 
 def test_doctor_names_the_transport_of_a_launchers_ranks(tool, build, tmp_path, monkeypatch):
     assert "needs a launcher" in tool("doctor", "--meet", "here", status=2)
     for name, value in {"WORLD_SIZE": "2", "RANK": "1", "NCCL_HOSTID": "far", "NCCL_SOCKET_IFNAME": "lo"}.items():
         monkeypatch.setenv(name, value)
-    with subprocess.Popen([build / "shapejit", "doctor", "--meet", tmp_path / "here"]) as other:
+    with subprocess.Popen([build / "shapejit", "doctor", "--meet", tmp_path / "here", "--quick"]) as other:
         monkeypatch.setenv("RANK", "0")
         monkeypatch.setenv("NCCL_HOSTID", "near")
-        found = tool("doctor", "--meet", "here", "--json")["transport"]
+        found = tool("doctor", "--meet", "here", "--json", "--quick")["transport"]
     assert other.returncode == 0
     assert found == {"usable": True, "detail": "nccl for 2 ranks, because ranks 0 and 1 are on different hosts"}
     assert "a new folder" in tool("doctor", "--meet", "here", status=2)

@@ -49,6 +49,7 @@ ONE_MASK = '{"op": "gather_masks", "N": 1, "H": 1, "W": 4}\n'
         (["cache", "prune", "--max-size", ""], "--max-size: is empty"),
         (["cache", "prune", "--unused-days", ""], "--unused-days: is empty"),
         (["doctor", "--meet", ""], "--meet: is empty"),
+        (["doctor", "--quick"], "--quick would have no effect"),
     ],
 )
 def test_an_option_without_effect_is_refused(tool, tmp_path, words, message):
@@ -77,7 +78,7 @@ def test_doctor_makes_a_group_of_one_rank_and_leaves_no_folder(tool, tmp_path, m
 
 
 def test_doctor_says_how_the_emulator_maps_memory(tool):
-    found = tool("doctor", "--ranks", "2", "--device", "emulator", "--json")["transport"]["detail"]
+    found = tool("doctor", "--ranks", "2", "--device", "emulator", "--json", "--quick")["transport"]["detail"]
     assert found == "ipc for 2 ranks, because every rank has mapped every other's memory by file descriptor"
 
 

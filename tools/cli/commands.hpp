@@ -25,7 +25,7 @@ struct Request {
   std::string folder{}, max_size{};
   std::optional<double> unused_days{};
   int jobs = 0;
-  bool source = false, build = false, json = false, with_tuning = false;
+  bool source = false, build = false, json = false, with_tuning = false, quick = false;
   std::optional<AnyOperator> listed{};  // the operator of one of a list's shapes
 };
 

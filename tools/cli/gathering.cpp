@@ -1,15 +1,11 @@
 #include "gathering.hpp"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <sstream>
 #include <thread>
-
-#include "report.hpp"
 
 namespace shapejit::cli {
 namespace {
@@ -32,85 +28,102 @@ std::optional<int> from_launcher(std::span<const char* const> names) {
   return std::nullopt;
 }
 
-Device device_for(const Engine& engine, int local_rank) {
+std::string name_of_round(int round) { return "round-" + std::to_string(round); }
+
+}  // namespace
+
+void Seat::post(const std::string& name, const std::string& contents) const {
+  const std::filesystem::path draft = folder / own(name + "-draft");
+  std::ofstream file(draft, std::ios::binary);
+  file << contents;
+  file.close();
+  std::error_code error;
+  if (file) std::filesystem::rename(draft, folder / name, error);
+  if (!file || error) throw Error(ErrorKind::unavailable, "could not write to " + folder.string());
+}
+
+std::optional<std::string> Seat::read(const std::string& name) const {
+  const std::ifstream file(folder / name, std::ios::binary);
+  if (!file) return std::nullopt;
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  return contents.str();
+}
+
+Seat seat_from_launcher(const std::filesystem::path& folder) {
+  const auto rank = from_launcher(kRankVariables);
+  const auto size = from_launcher(kSizeVariables);
+  if (!rank || !size)
+    throw Error(ErrorKind::argument,
+                "--meet needs a launcher, such as torchrun, mpirun or srun, or RANK and WORLD_SIZE");
+  if (*rank >= *size)
+    throw Error(ErrorKind::argument, "the launcher calls this rank " + std::to_string(*rank) + ", but counts only " +
+                                         counted(*size, "rank"));
+  Seat seat{.folder = folder, .rank = *rank, .local_rank = from_launcher(kLocalVariables).value_or(0), .size = *size};
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  if (seat.read(seat.own("seated")))
+    throw Error(ErrorKind::argument, "ranks have met in " + folder.string() + " before; give --meet a new folder");
+  seat.post(seat.own("seated"), "");
+  return seat;
+}
+
+std::string ranks_named(const std::vector<int>& ranks) {
+  std::string names;
+  for (const int rank : ranks) names += (names.empty() ? "" : ", ") + std::to_string(rank);
+  return (ranks.size() == 1 ? "rank " : "ranks ") + names;
+}
+
+Device Gathering::device(const Engine& engine) const {
   if (engine.options().device == Backend::emulator) return Device::host();
   constexpr int kMostGpus = 64;
-  for (int gpus = std::min(local_rank + 1, kMostGpus); gpus > 1; --gpus) {
+  for (int gpus = std::min(seat_.local_rank + 1, kMostGpus); gpus > 1; --gpus) {
     try {
-      return Device::cuda(local_rank % (engine.device_info(Device::cuda(gpus - 1)).device.index + 1));
-    } catch (const Error&) {
-      continue;
+      return Device::cuda(seat_.local_rank % (engine.device_info(Device::cuda(gpus - 1)).device.index + 1));
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::device) throw;  // that GPU is there, and must not be passed over
     }
   }
   return Device::cuda(0);
 }
 
-}  // namespace
-
-Gathering::Gathering(const Request& request) : folder_(request.folder), size_(request.ranks) {
-  if (!folder_.empty()) {
-    const auto rank = from_launcher(kRankVariables);
-    const auto size = from_launcher(kSizeVariables);
-    if (!rank || !size)
-      throw Error(ErrorKind::argument,
-                  "--meet needs a launcher, such as torchrun, mpirun or srun, or RANK and WORLD_SIZE");
-    rank_ = *rank;
-    size_ = *size;
-    local_rank_ = from_launcher(kLocalVariables).value_or(0);
-    std::error_code ignored;
-    std::filesystem::create_directories(folder_, ignored);
-    if (std::filesystem::exists(file_of(0, rank_), ignored))
-      throw Error(ErrorKind::argument, "ranks have met in " + folder_.string() + " before; give --meet a new folder");
-    return;
-  }
-  std::string name = std::filesystem::temp_directory_path() / "shapejit-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) throw Error(ErrorKind::unavailable, "could not create " + name);
-  folder_ = name;
-  // One that does not start is reported as a rank that never came.
-  for (int rank = 1; rank < size_ && rank_ == 0; ++rank) {
-    const pid_t child = ::fork();
-    if (child == 0) local_rank_ = rank_ = rank;
-    if (child > 0) children_.push_back(child);
-  }
-  owns_folder_ = rank_ == 0;
-  if (rank_ != 0) children_.clear();
-}
-
-Gathering::~Gathering() {
-  for (const pid_t child : children_) ::waitpid(child, nullptr, 0);
-  std::error_code ignored;
-  if (owns_folder_) std::filesystem::remove_all(folder_, ignored);
-}
-
-std::filesystem::path Gathering::file_of(int round, int rank) const {
-  return folder_ / ("round-" + std::to_string(round) + "-rank-" + std::to_string(rank));
-}
-
-void Gathering::all_gather(std::span<const std::byte> mine, std::span<std::byte> all, Seconds timeout) {
-  const int round = rounds_++;
-  const auto bytes = std::ssize(mine);
-  if (!std::ofstream(file_of(round, rank_), std::ios::binary).write(reinterpret_cast<const char*>(mine.data()), bytes))
-    throw Error(ErrorKind::unavailable, "could not write to " + folder_.string());
+std::vector<std::string> Gathering::exchange(const std::string& mine, std::optional<Seconds> patience) {
+  const Seconds limit = patience.value_or(rounds_ == 0 ? timeout_ : 2 * timeout_);
+  const std::string round = name_of_round(rounds_++);
+  seat_.post(seat_.own(round), mine);
   const auto start = std::chrono::steady_clock::now();
-  for (int rank = 0; rank < size_; ++rank) {
-    while (!std::ifstream(file_of(round, rank), std::ios::binary)
-                .read(reinterpret_cast<char*>(all.data()) + rank * bytes, bytes)) {
-      if (std::chrono::steady_clock::now() - start > timeout) {
-        throw Error(ErrorKind::peer, "rank " + std::to_string(rank) + " did not come to " + folder_.string() +
-                                         " within " + figure(timeout.count()) + " s; every rank must see that folder");
-      }
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  std::vector<std::string> all;
+  std::vector<int> absent;
+  for (Seat other = seat_; std::ssize(all) < seat_.size;) {
+    other.rank = static_cast<int>(all.size());
+    const auto theirs = other.read(other.own(round));
+    if (!theirs && std::chrono::steady_clock::now() - start <= limit) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      continue;
     }
+    if (!theirs) absent.push_back(other.rank);
+    all.push_back(theirs.value_or(""));
   }
+  if (absent.empty()) return all;
+  throw std::runtime_error(
+      ranks_named(absent) + " did not come to " + seat_.folder.string() + " within " + figure(limit.count()) + " s; " +
+      (rounds_ == 1 ? "every rank must see that folder" : "a rank that is not stuck needs a longer SHAPEJIT_TIMEOUT"));
 }
 
-Group Gathering::join(Engine& engine) {
-  const Seconds timeout = engine.options().timeout.value_or(Seconds::zero());
-  return {engine,
-          rank_,
-          size_,
-          [&](std::span<const std::byte> mine, std::span<std::byte> all) { all_gather(mine, all, timeout); },
-          {.device = device_for(engine, local_rank_)}};
+std::vector<Json> Gathering::share(const Json& mine, std::optional<Seconds> patience) {
+  std::vector<Json> all;
+  for (const std::string& theirs : exchange(text_of(mine), patience)) all.push_back(Json::parse(theirs));
+  return all;
+}
+
+Group Gathering::join(Engine& engine, const GroupOptions& options) {
+  const auto all_gather = [this](std::span<const std::byte> mine, std::span<std::byte> all) {
+    for (const std::string& theirs : exchange({reinterpret_cast<const char*>(mine.data()), mine.size()}, {})) {
+      theirs.copy(reinterpret_cast<char*>(all.data()), mine.size());
+      all = all.subspan(mine.size());
+    }
+  };
+  return {engine, seat_.rank, seat_.size, all_gather, options};
 }
 
 }  // namespace shapejit::cli

@@ -1,36 +1,53 @@
 // Processes of the tool that find each other through a folder, in order to make a group.
 #pragma once
 
-#include <sys/types.h>
-
 #include <filesystem>
 
 #include "commands.hpp"
+#include "report.hpp"
 
 namespace shapejit::cli {
 
+// One process's place among them.
+struct Seat {
+  std::filesystem::path folder;
+  int rank = 0, local_rank = 0, size = 1;
+
+  // Replaces a file of the folder at once, so that nobody reads a part of it.
+  void post(const std::string& name, const std::string& contents) const;
+  [[nodiscard]] std::optional<std::string> read(const std::string& name) const;
+
+  // This rank's file of some kind.
+  [[nodiscard]] std::string own(const std::string& kind) const { return kind + "-rank-" + std::to_string(rank); }
+};
+
+// That of a process which torchrun, mpirun or srun has started.
+Seat seat_from_launcher(const std::filesystem::path& folder);
+
+// "rank 1", "ranks 1, 2".
+std::string ranks_named(const std::vector<int>& ranks);
+
 class Gathering {
  public:
-  // With --meet, this is one of the ranks that a launcher has started. Without, it forks the others, so it must come
-  // before any use of CUDA.
-  explicit Gathering(const Request& request);
-  Gathering(const Gathering&) = delete;
-  Gathering& operator=(const Gathering&) = delete;
-  ~Gathering();
+  Gathering(Seat seat, Seconds timeout) : seat_(std::move(seat)), timeout_(timeout) {}
 
-  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] const Seat& seat() const { return seat_; }
 
   // Ranks of one host take its GPUs in turn.
-  Group join(Engine& engine);
+  [[nodiscard]] Device device(const Engine& engine) const;
+
+  // Collective: returns every rank's value. By default it allows for a rank that has to wait out a timeout first.
+  // Ranks cannot go on together once one has not come, so what this and `join` then throw is no Error.
+  std::vector<Json> share(const Json& mine, std::optional<Seconds> patience = {});
+
+  Group join(Engine& engine, const GroupOptions& options);
 
  private:
-  [[nodiscard]] std::filesystem::path file_of(int round, int rank) const;
-  void all_gather(std::span<const std::byte> mine, std::span<std::byte> all, Seconds timeout);
+  std::vector<std::string> exchange(const std::string& mine, std::optional<Seconds> patience);
 
-  std::filesystem::path folder_;
-  int rank_ = 0, local_rank_ = 0, size_ = 1, rounds_ = 0;
-  bool owns_folder_ = false;
-  std::vector<pid_t> children_;
+  Seat seat_;
+  Seconds timeout_;
+  int rounds_ = 0;
 };
 
 }  // namespace shapejit::cli

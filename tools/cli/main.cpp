@@ -118,10 +118,11 @@ int dispatch(int argc, char** argv) {
 
   CLI::App& doctor_command = add_command("doctor", "Report what this machine offers, and try a kernel", doctor);
   add_common(doctor_command, request);
-  CLI::Option* ranks = add_ranks(doctor_command, request, "Also report the transport of so many processes here");
+  CLI::Option* ranks = add_ranks(doctor_command, request, "Also check and time a group of so many processes here");
   doctor_command
       .add_option("--meet", request.folder, "Or of the ranks that a launcher starts: a new folder that all can reach")
       ->excludes(ranks);
+  doctor_command.add_flag("--quick", request.quick, "Only make the group: check no operator, and time nothing");
 
   refuse_empty_values(app);
   try {

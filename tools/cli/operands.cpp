@@ -48,7 +48,8 @@ struct Placement {
 
 }  // namespace
 
-Operands::Operands(Engine& engine, const Shape& shape, const Arrays& inputs, Arrays outputs, Stream stream)
+Operands::Operands(Engine& engine, const Shape& shape, const Arrays& inputs, Arrays outputs, Stream stream,
+                   std::optional<Device> device)
     : outputs_(std::move(outputs)) {
   auto views = views_of(shape);
   std::map<std::string, std::vector<std::pair<std::string, Placement>>> by_buffer;
@@ -71,12 +72,12 @@ Operands::Operands(Engine& engine, const Shape& shape, const Arrays& inputs, Arr
     }
     // An element that is never written must not pass for a result.
     std::vector<std::byte> image(static_cast<std::size_t>(end - begin), std::byte{0xff});
-    const Buffer buffer(engine, image.size());
+    const Buffer buffer(engine, image.size(), device);
     for (const auto& [name, placement] : sharers.second) {
       const Array& array = *placement.array;
       buffers_.emplace(name, buffer);
       tensors_.emplace(name, Tensor(buffer.data<std::byte>() + (placement.offset - begin), array.dtype(), array.sizes(),
-                                    placement.strides, engine.current_device()));
+                                    placement.strides, device.value_or(engine.current_device())));
       if (!inputs.contains(name)) continue;
       placement.for_each_run([&](std::int64_t place, std::int64_t position, std::size_t bytes) {
         std::memcpy(image.data() + (place - begin), array.bytes().data() + position, bytes);

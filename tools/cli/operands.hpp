@@ -7,7 +7,8 @@ namespace shapejit::cli {
 
 class Operands {
  public:
-  Operands(Engine& engine, const Shape& shape, const Arrays& inputs, Arrays outputs, Stream stream);
+  Operands(Engine& engine, const Shape& shape, const Arrays& inputs, Arrays outputs, Stream stream,
+           std::optional<Device> device = {});
 
   [[nodiscard]] const Tensors& tensors() const { return tensors_; }
   [[nodiscard]] std::size_t bytes() const;

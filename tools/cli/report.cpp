@@ -27,7 +27,9 @@ std::string to_line(const KernelRecord& record) {
          " in " + figure(record.milliseconds) + " ms, " + std::to_string(record.bytes) + " bytes";
 }
 
-void print_json(const Json& report) { say(report.dump(2, ' ', false, Json::error_handler_t::replace)); }
+std::string text_of(const Json& report) { return report.dump(2, ' ', false, Json::error_handler_t::replace); }
+
+void print_json(const Json& report) { say(text_of(report)); }
 
 void say(const std::string& line) { std::cout << line << '\n' << std::flush; }
 

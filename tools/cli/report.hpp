@@ -14,6 +14,7 @@ std::string where_of(const DeviceInfo& device);
 
 Json to_json(const KernelRecord& record);
 std::string to_line(const KernelRecord& record);
+std::string text_of(const Json& report);
 void print_json(const Json& report);
 
 // Prints a line.

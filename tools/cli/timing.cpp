@@ -12,20 +12,6 @@ constexpr std::size_t kRotatedBytes = std::size_t{256}
                                       << 20;  // several times the L2, so that large inputs come from memory
 constexpr std::size_t kMostCopies = 32;
 
-struct Effort {
-  int calls, rounds;
-};
-
-double median_microseconds(Rank& rank, const Effort& effort, const Graph& graph) {
-  std::vector<double> times;
-  for (int round = 0; round < effort.rounds; ++round) {
-    graph(rank.stream);  // keeps the device busy while the timed replay is queued
-    times.push_back(rank.stream.time([&] { graph(rank.stream); }).count() * 1e6 / effort.calls);
-  }
-  std::ranges::sort(times);
-  return times[times.size() / 2];
-}
-
 Timing timed(Options options, const Checker& checker, const std::string& plan) {
   const ListedShape& problem = checker.problem;
   const Arrays& inputs = checker.inputs;
@@ -77,7 +63,7 @@ Timing timed(Options options, const Checker& checker, const std::string& plan) {
   });
   ranks.together([&](Rank& rank) {
     const auto index = static_cast<std::size_t>(rank.index);
-    timings[index].microseconds = median_microseconds(rank, effort, graphs[index]);
+    timings[index].microseconds = median_microseconds(rank.stream, effort, graphs[index]);
     engine.check(rank.stream);
     timings[index].bytes = copies[index][0].bytes();
     if (!in_place) verify(rank);
@@ -88,6 +74,16 @@ Timing timed(Options options, const Checker& checker, const std::string& plan) {
 }
 
 }  // namespace
+
+double median_microseconds(const OwnedStream& stream, const Effort& effort, const Graph& graph) {
+  std::vector<double> times;
+  for (int round = 0; round < effort.rounds; ++round) {
+    graph(stream);  // keeps the device busy while the timed replay is queued
+    times.push_back(stream.time([&] { graph(stream); }).count() * 1e6 / effort.calls);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
 
 Timing time_plan(const Options& options, const Checker& checker, const std::string& plan) {
   try {

@@ -13,6 +13,13 @@ struct Timing {
   std::string obstacle{};  // why a user's candidate cannot be compiled or launched
 };
 
+struct Effort {
+  int calls, rounds;
+};
+
+// Of one call, where `graph` holds `effort.calls` of them.
+double median_microseconds(const OwnedStream& stream, const Effort& effort, const Graph& graph);
+
 // The slowest rank's figures. It is `ok` if every rank's result is right.
 Timing time_plan(const Options& options, const Checker& checker, const std::string& plan);
 

@@ -242,13 +242,16 @@ Properties properties_of(int device) {
   check(api.cuDeviceTotalMem(&memory, gpu), "read the GPU's memory size");
   const Arch arch{.sm = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)};
+  std::string digits;
+  for (const char byte : uuid.bytes) digits += text("{:02x}", static_cast<unsigned char>(byte));
   return {.info = {.device = Device::cuda(device),
                    .name = name.data(),
                    .arch = arch.name(),
                    .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
                    .shared_bytes_per_block =
                        static_cast<std::size_t>(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)),
-                   .memory_bytes = memory},
+                   .memory_bytes = memory,
+                   .uuid = digits},
           .arch = arch,
           .uuid = std::bit_cast<Uuid>(uuid)};
 }
