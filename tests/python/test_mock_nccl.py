@@ -11,25 +11,10 @@ from test_other_machines import driver, machine  # noqa: F401
 
 HERE = Path(__file__).parent
 
-# Each rank is a thread with a GPU of its own.
 PROGRAM = """
-import os, threading, shapejit
-given, meeting, groups = [None, None], threading.Barrier(2), {}
-
-def join(rank):
-    def all_gather(mine):
-        given[rank] = mine
-        meeting.wait()
-        gathered = list(given)
-        meeting.wait()
-        return gathered
-
-    groups[rank] = shapejit.Group.from_all_gather(rank, 2, all_gather, device=rank, timeout=0.3, transport="nccl")
-
-threading.excepthook = lambda failure: None
-threading.Thread(target=join, args=[1], daemon=True).start()
+import os, shapejit
 try:
-    join(0)
+    groups = shapejit.Group.threads(2, timeout=0.3, transport="nccl")
     if os.environ["MOCK_STALLS"] == "call":
         groups[0].barrier()
         groups[0].barrier()
