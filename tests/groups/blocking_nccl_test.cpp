@@ -16,16 +16,6 @@ struct BlockingNccl : OnGpu {
   const ScopedVariable blocking{"NCCL_COMM_BLOCKING", "1"};
 };
 
-TEST_F(BlockingNccl, ConnectingEndsIfAPeerNeverComes) {
-  in_processes(1, [&](int /*rank*/, const AllGather& /*all_gather*/) {
-    detail::Context& context = *engine.state().context_state(std::nullopt).context();
-    const detail::Invitation invitation = context.invite(0);
-    EXPECT_THAT(failure_within(Seconds(4), [&] { context.connect(invitation, 0, 2, Seconds(3)); }),
-                HasSubstr("did not connect within 3 s"));
-    EXPECT_TRUE(LinearTrial(engine, {2, 12, 32, 56}, 1, {}).runs_right());
-  });
-}
-
 // The launch queue fills, so the caller may be inside NCCL when the time runs out. Each number of kernels before the
 // calls makes another of a call's launches the one that finds it full.
 TEST_F(BlockingNccl, CallsEndIfAPeerNeverCallsAndANewGroupWorks) {
@@ -51,6 +41,21 @@ TEST_F(BlockingNccl, CallsEndIfAPeerNeverCallsAndANewGroupWorks) {
       }
       wait_for_all(all_gather, 2);
     }
+  });
+}
+
+// The process must also exit cleanly, with the thread that it has left inside NCCL.
+TEST_F(BlockingNccl, ConnectingEndsIfAPeerNeverComes) {
+  in_processes(2, [&](int rank, const AllGather& all_gather) {
+    // NCCL loads its kernels first, which the short patience below does not allow for.
+    Group group = join_by(Transport::nccl, engine, rank, 2, all_gather);
+    if (rank == 0) {
+      detail::Context& context = *engine.state().context_state(std::nullopt).context();
+      const detail::Invitation invitation = context.invite(0);
+      EXPECT_THAT(failure_within(Seconds(5), [&] { context.connect(invitation, 0, 2, Seconds(3)); }),
+                  HasSubstr("did not connect within 3 s"));
+    }
+    EXPECT_TRUE(LinearTrial(engine, {2, 12, 32, 56}, 1, {}, &group).runs_right());
   });
 }
 

@@ -67,16 +67,15 @@ class GatherTrial {
   // With messages that differ from the last time's.
   bool gathers_right(const std::function<void()>& run) {
     const unsigned first_seed = std::exchange(seeds_, seeds_ + static_cast<unsigned>(group_.size()));
-    std::vector<std::byte> message(mine_.bytes());
+    const std::span message(on_host_.get(), mine_.bytes()), gathered(on_host_.get() + mine_.bytes(), all_.bytes());
     Pattern(first_seed + static_cast<unsigned>(group_.rank())).fill(message);
     mine_.upload(message, examiner_.stream);
     run();
     finish();
-    gathered_.resize(all_.bytes());
-    all_.download(gathered_, examiner_.stream);
+    all_.download(gathered, examiner_.stream);
     for (unsigned rank = 0; first_seed + rank < seeds_; ++rank) {
       Pattern(first_seed + rank).fill(message);
-      if (std::memcmp(&gathered_[rank * message.size()], message.data(), message.size()) != 0) return false;
+      if (std::memcmp(&gathered[rank * message.size()], message.data(), message.size()) != 0) return false;
     }
     return true;
   }
@@ -85,7 +84,7 @@ class GatherTrial {
   Group& group_;
   bool by_nccl_alone_;
   Buffer mine_, all_;
-  std::vector<std::byte> gathered_;
+  std::unique_ptr<std::byte[]> on_host_{new std::byte[mine_.bytes() + all_.bytes()]};  // too large to clear for nothing
   unsigned seeds_ = 0;
 };
 
@@ -105,10 +104,10 @@ std::optional<double> seconds_to_gather(Examiner& examiner, Group& group, bool b
   std::optional<GatherTrial> trial;
   const auto roughly = slowest([&] { return trial.emplace(examiner, group, by_nccl_alone, bytes).warm_up(); });
   if (!roughly) return std::nullopt;
-  const Effort effort =
-      examiner.device == Device::host()
-          ? Effort{.calls = 2, .rounds = 1}
-          : Effort{.calls = static_cast<int>(std::clamp(kSecondsOfRound / *roughly, 1.0, kMostCalls)), .rounds = 5};
+  const Effort effort = examiner.device == Device::host()
+                            ? Effort{.calls = 2, .rounds = 1}
+                            : Effort{.calls = static_cast<int>(std::clamp(kSecondsOfRound / *roughly, 1.0, kMostCalls)),
+                                     .rounds = *roughly > kSecondsOfRound ? 1 : 5};
   return slowest([&] { return trial->measure(effort); });
 }
 

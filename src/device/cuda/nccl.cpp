@@ -54,8 +54,9 @@ class NcclCommunicator final : public Communicator, public std::enable_shared_fr
     });
     const pthread_t linker_id = linker.native_handle();
     linker.detach();
+    const auto is_done = [&] { return linked.wait_for(Seconds::zero()) == std::future_status::ready; };
     try {
-      for (const auto start = Clock::now(); linked.wait_for(Seconds::zero()) != std::future_status::ready;) {
+      for (const auto start = Clock::now(); !is_done();) {
         if (Clock::now() - start > patience)
           fail(ErrorKind::peer, "NCCL did not connect within {} s; NCCL_DEBUG=INFO shows where it waits",
                patience.count());
@@ -64,12 +65,10 @@ class NcclCommunicator final : public Communicator, public std::enable_shared_fr
       }
     } catch (...) {
       abandoned_ = true;
+      for (const auto start = Clock::now(); !is_done() && !is_stuck_since(start);)
+        std::this_thread::sleep_for(kLinkPoll);
       const sched_param lowest{};
-      if (blocks_) {
-        ::pthread_setschedparam(linker_id, SCHED_IDLE, &lowest);  // NCCL spins while it waits
-      } else {
-        linked.wait();
-      }
+      ::pthread_setschedparam(linker_id, SCHED_IDLE, &lowest);  // NCCL spins while it waits
       throw;
     }
     linked.get();
@@ -100,7 +99,11 @@ class NcclCommunicator final : public Communicator, public std::enable_shared_fr
   using Clock = std::chrono::steady_clock;
 
   static constexpr std::chrono::milliseconds kLinkPoll{1};
-  static constexpr std::chrono::milliseconds kLongestLaunch{500};
+  static constexpr std::chrono::milliseconds kLongestCall{500};
+
+  [[nodiscard]] bool is_stuck_since(Clock::time_point start) const {
+    return blocks_ && Clock::now() - start > kLongestCall;
+  }
 
   // The group's end returns any error of the calls in it.
   Nccl::Result round(ncclComm* handle, std::span<const Transfer> sends, std::span<const Transfer> receives,
@@ -173,9 +176,7 @@ class NcclCommunicator final : public Communicator, public std::enable_shared_fr
 
   // A blocking call that does not return is waiting for room in a queue that NCCL's own kernels hold up. Only an abort
   // ends those. That frees nothing before all of them have ended, while the call goes on once the first has.
-  [[nodiscard]] bool must_wait_for_caller() const {
-    return inside_since_ && !(blocks_ && Clock::now() - *inside_since_ > kLongestLaunch);
-  }
+  [[nodiscard]] bool must_wait_for_caller() const { return inside_since_ && !is_stuck_since(*inside_since_); }
 
   // The context is not entered: that might wait for the very kernels that this must stop. NCCL frees memory and waits
   // for streams of its own, which must not disturb another thread's capture.
