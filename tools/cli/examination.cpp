@@ -145,6 +145,9 @@ class Examination {
 
 }  // namespace
 
-void examine_ranks(const Options& options, const Seat& seat, bool quick) { Examination(options, seat).run(quick); }
+void examine_ranks(const Options& options, const Seat& seat, bool quick) {
+  post_progress(seat, "opening its device");
+  Examination(options, seat).run(quick);
+}
 
 }  // namespace shapejit::cli

@@ -69,6 +69,9 @@ int dispatch(int argc, char** argv) {
   const auto add_command = [&](const char* name, const char* help, int (*command)(const Request&),
                                CLI::App* parent = nullptr) -> CLI::App& {
     return *(parent != nullptr ? parent : &app)->add_subcommand(name, help)->callback([&status, &request, command] {
+      // With the default of 8 hardware queues, threads that share a GPU can be queued behind each other. The doctor's
+      // ranks are processes, and each queue makes their contexts slower to create.
+      ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", command == doctor ? "2" : "32", 0);
       status = command(request);
     });
   };
@@ -138,8 +141,6 @@ int dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace shapejit;
-  // With the default of 8 hardware queues, ranks that share a GPU can be queued behind each other.
-  ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   try {
     return cli::dispatch(argc, argv);
   } catch (const Error& error) {
