@@ -95,6 +95,8 @@ def test_a_kernel_takes_them_and_its_own_results(kind):
     assert_close(kind.get(y), 9 * BIAS)
     with pytest.raises(shapejit.ArgumentError, match="argument 1 is not contiguous"):
         scale(x[::2], y, grid=1, block=28)
+    with pytest.raises(shapejit.ArgumentError, match="argument 1 is an array of another type"):
+        scale(Foreign(x.array, typestr="<i4"), y, grid=1, block=56)
     with pytest.raises(TypeError, match="cannot be copied or pickled"):
         copy.deepcopy(made)
 
