@@ -10,27 +10,16 @@ constexpr std::int64_t kChunkBytes = 16;
 
 std::int64_t element_bytes(const Matrix& matrix) { return matrix.element == abi::Element::f32 ? 4 : 2; }
 
-// `steps` is all that must be a multiple of `width`, or-ed together.
-bool is_aligned(const void* data, std::int64_t bytes, std::int64_t steps, std::int64_t width) {
-  return steps % width == 0 && reinterpret_cast<std::intptr_t>(data) % (width * bytes) == 0;
-}
-
 }  // namespace
 
 Rows rows_of(const std::optional<Tensor>& tensor, bool channels_last) {
-  if (!tensor) return {};
-  const Dims& strides = tensor->strides();
-  return {tensor->data(), strides[0], strides[channels_last ? 2 : 1], strides[channels_last ? 1 : 2]};
+  return tensor ? hyena::rows_of(*tensor, channels_last) : Rows();
 }
 
 Matrix taps_of(const std::optional<Tensor>& tensor, bool flipped) {
   if (!tensor || tensor->elements() == 0) return {};
-  const std::int64_t stride = tensor->strides()[1];
-  const std::int64_t last = (tensor->sizes()[1] - 1) * stride * size_of(tensor->dtype());
-  return {.data = static_cast<char*>(tensor->data()) + (flipped ? last : 0),
-          .row_stride = tensor->strides()[0],
-          .column_stride = flipped ? -stride : stride,
-          .element = element_of(tensor->dtype())};
+  const hyena::Lags lags = hyena::lags_of(*tensor, flipped);
+  return {lags.first, tensor->strides()[0], lags.stride, element_of(tensor->dtype())};
 }
 
 Matrix biases_of(const std::optional<Tensor>& tensor, std::int64_t group_dim) {
@@ -49,24 +38,19 @@ Matrix rows_from(Matrix matrix, std::int64_t row) {
 }
 
 bool has_packs(const Rows& rows, DType dtype, const Extent& extent, std::int64_t width) {
-  return rows.data == nullptr ||
-         (rows.time_stride == 1 &&
-          is_aligned(rows.data, size_of(dtype), rows.batch_stride | rows.channel_stride | extent.chunk_length, width));
+  return rows.data == nullptr || hyena::has_time_packs(rows, dtype, extent.chunk_length, width);
 }
 
 bool has_pairs(const Matrix& matrix, std::int64_t length) {
   return matrix.data == nullptr ||
-         (matrix.column_stride == 1 && is_aligned(matrix.data, element_bytes(matrix), matrix.row_stride | length, 2));
+         hyena::has_packs(matrix.data, element_bytes(matrix), matrix.column_stride, matrix.row_stride | length, 2);
 }
 
 Activations activations_of(const Rows& rows, DType dtype, const Extent& extent) {
   const std::int64_t width = kChunkBytes / size_of(dtype);
   if (has_packs(rows, dtype, extent, width)) return {rows, Access::time_chunks};
-  if (rows.channel_stride == 1 &&
-      is_aligned(rows.data, size_of(dtype), rows.batch_stride | rows.time_stride | extent.channels, width))
-    return {rows, Access::channel_chunks};
-  const bool channels_first = rows.channel_stride != 0 && std::abs(rows.channel_stride) < std::abs(rows.time_stride);
-  return {rows, channels_first ? Access::channels_first : Access::time_first};
+  if (hyena::has_channel_packs(rows, dtype, extent.channels, width)) return {rows, Access::channel_chunks};
+  return {rows, hyena::has_channels_first(rows) ? Access::channels_first : Access::time_first};
 }
 
 void add_product(Products& products, DType dtype, const Extent& extent, const Rows& out, const Rows& first,

@@ -1,6 +1,7 @@
 // Tensors in the terms that the kernels take, and the lists of work for those that multiply and add up.
 #pragma once
 
+#include "ops/hyena_conv/layouts.hpp"
 #include "ops/hyena_conv_backward/operator.hpp"
 
 namespace shapejit::detail::hyena_backward {

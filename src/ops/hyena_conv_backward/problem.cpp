@@ -1,6 +1,5 @@
 // From a call's tensors to its problem and its LaunchArgs.
 #include <algorithm>
-#include <bit>
 
 #include "core/numbers.hpp"
 #include "ops/hyena_conv_backward/layouts.hpp"
@@ -19,11 +18,6 @@ constexpr std::int64_t kLongestSegment = 8192;
 constexpr std::int64_t kResidentPoints = 132 << kMostBlockBits;
 constexpr std::int64_t kRoundPoints = 15 * kResidentPoints;
 constexpr std::int64_t kLargestPart = 256;
-
-std::uint8_t bits_to_hold(std::int64_t count, int least) {
-  const auto last = static_cast<std::uint64_t>(std::max<std::int64_t>(count, 1 << least) - 1);
-  return static_cast<std::uint8_t>(std::bit_width(last));
-}
 
 std::int64_t jobs_per_round(std::int64_t part_size, int bits) {
   return std::max<std::int64_t>(kRoundPoints / ((2 * part_size + 1) << bits), 1);
@@ -64,8 +58,7 @@ class Preparation {
   Preparation(const HyenaConvBackward& call, const RankInfo& group, LaunchArgs& args, Temporaries& temporaries)
       : call_(call), rank_(group.rank), ranks_(group.ranks), args_(args), temporaries_(temporaries) {
     const Dims& sizes = call.x1.sizes();
-    const u32 chunks = ranks_ > 1 && call.zigzag ? 2 : 1;
-    extent_ = {static_cast<u32>(sizes[0]), static_cast<u32>(sizes[1]), chunks, static_cast<u32>(sizes[2]) / chunks};
+    extent_ = hyena::extent_of(call.x1, ranks_, call.zigzag);
     length_ = sizes[2] * ranks_;
     taps_ = std::min(call.h.sizes()[1], length_);
     group_dim_ = std::min(call.group_dim, std::max<std::int64_t>(sizes[1], 1));
@@ -136,7 +129,7 @@ class Preparation {
   }
 
   void by_window() {
-    problem_.bits = bits_to_hold(taps_, kLeastTapBits);
+    problem_.bits = hyena::bits_for(taps_, kLeastTapBits);
     problem_.pairs = have_pairs({gradients_.x1, gradients_.x2, gradients_.v}, extent_);
     Window& window = args_.window;
     std::ranges::transform(std::array{x2_, v_, x1_, grad_out_}, std::begin(window.inputs),
@@ -195,7 +188,7 @@ class Preparation {
 
   // Each rank takes the whole sequence of an equal share of the channels.
   void by_transforms() {
-    problem_.bits = bits_to_hold(length_, kLeastBlockBits);
+    problem_.bits = hyena::bits_for(length_, kLeastBlockBits);
     const std::int64_t share = ceil_div(extent_.channels, ranks_);
     const std::int64_t own = std::clamp<std::int64_t>(extent_.channels - rank_ * share, 0, share);
     const std::int64_t first_channel = sharded() || own == 0 ? 0 : rank_ * share;
