@@ -110,7 +110,9 @@ class ShiftedQuads {
     for (int i = 0; i < kTileChannels * N; ++i) {
       const int c = i / N, q = i % N;
       const Quad own = aligned_[c][q], next = q + 1 < N ? aligned_[c][(q + 1) % N] : of_lane(after_, c);
-      const Quad rest = of_lane(lane == 0 ? next : own, (lane + 1) % 32);
+      // A choice between whole quads would put them in local memory.
+      const Quad rest =
+          of_lane({lane == 0 ? next.word[0] : own.word[0], lane == 0 ? next.word[1] : own.word[1]}, (lane + 1) % 32);
       const u32 words[4]{own.word[0], own.word[1], rest.word[0], rest.word[1]};
       const auto word = [&](int w) { return shift(c) >= 2 ? words[w + 1] : words[w]; };
 #pragma unroll
