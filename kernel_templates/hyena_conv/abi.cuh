@@ -46,6 +46,41 @@ SHAPEJIT_BOTH_SIDES u32 brief_time_bits(u32 length) {
   return bits;
 }
 
+inline constexpr int kSegmentThreads = 256;
+inline constexpr int kRun = 8;           // the samples whose sums a thread holds, tap by tap
+inline constexpr int kSegmentTiles = 6;  // of 128 samples, whose sums a warp holds for the tensor cores
+inline constexpr int kHeldBlocks = 19;   // of a filter's Toeplitz blocks, by a warp
+
+SHAPEJIT_BOTH_SIDES u32 toeplitz_blocks(u32 taps) { return (taps + 30) / 16; }
+
+// A load of a piece may touch elements that are less than kPieceMargin from its first.
+inline constexpr int kPieceBytes = 16;
+inline constexpr int kPieceMargin = 12;
+
+// For dividends whose quotient is less than 2^10, and whose product with it is less than 2^22.
+struct SmallDivisor {
+  u32 value, inverse;
+};
+
+SHAPEJIT_BOTH_SIDES SmallDivisor small_divisor(u32 value) { return {value, ((1U << 22) + value - 1) / value}; }
+SHAPEJIT_BOTH_SIDES u32 operator/(u32 dividend, SmallDivisor divisor) { return dividend * divisor.inverse >> 22; }
+
+// How the first `length` samples of all sequences are cut into jobs, and a job's rows of shared memory.
+struct Segments {
+  // A plain tensor's pieces are neighbours in memory, and its offsets grow along every axis and fit an int within a
+  // job.
+  i64 plain_taps;               // their extent if they are plain, else 0
+  u32 plain_inputs, plain_out;  // the output's pieces are also whole and aligned
+  u32 length, taps;
+  u32 channel_bits, across;      // of a job's channels, and the jobs side by side
+  u32 segment_length, segments;  // the same along time
+  u32 halo;                      // the samples that a job reads before its own, unless it is the first
+  u32 lines_at_once;             // of eight channels that share a filter
+  u32 job_filters, all_filters;
+  u32 signal_pitch, gate_pitch, tap_pitch;
+  SmallDivisor row_pieces, tap_pieces;
+};
+
 // Activations, as [batch, channel, time] whatever their order in memory. Strides count elements.
 struct Rows {
   void* data;

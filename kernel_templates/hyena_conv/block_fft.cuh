@@ -8,9 +8,9 @@
 //   middle pass  [thread][register: 4][thread: 4][register: 1], or for 2^14 points [thread: 4][register: 5][thread: 5]
 //   inner pass   [thread][register: 5]
 //
-// The last two trade within a warp. Bound by the rate of f32 instructions.
+// The last two trade within a warp, and 2^9 points need no middle pass. Bound by the rate of f32 instructions.
 //
-// Constants: kBits, from 10 to 14.
+// Constants: kBits, from 9 to 14.
 #pragma once
 
 #include "shapejit/hyena_conv/stash.cuh"
@@ -19,7 +19,7 @@ namespace shapejit {
 
 using Points = Complex[kThreadPoints];
 
-// In the outer pass, points 2 n and 2 n + 1 of a thread are at 2 threadIdx.x + n * kPairsApart and the next position.
+// In the outer pass, points 2 n and 2 n + 1 of a thread are at 2 fft_thread() + n * kPairsApart and the next position.
 inline constexpr int kPairs = kThreadPoints / 2;
 inline constexpr int kPairsApart = 2 * kFftThreads;
 
@@ -39,19 +39,21 @@ class BlockConvolution {
 
   // `follows_filter` is 1 if the last transform was not taken back, so other threads may still be using its places.
   __device__ __forceinline__ void forward(Points& x, u32 follows_filter) const {
-    const u32 thread = threadIdx.x | (job_ + follows_filter) >> 31;
+    const u32 thread = fft_thread() | (job_ + follows_filter) >> 31;
     if constexpr (Whole) {
       split_real<4, Wrapped>(x);
     } else {
       split<4>(x, roots<4>(thread, 0));
     }
-    if (follows_filter != 0) __syncthreads();
+    if (follows_filter != 0) sync_team();
     move<Pass::outer, true>(x, thread);
-    __syncthreads();
-    move<Pass::middle, false>(x, thread);
-    split<kMiddleBits, kMiddleDone>(x, roots<kMiddleBits>(thread, kBits - 5 - kMiddleBits));
-    move<Pass::middle, true>(x, thread);
-    __syncwarp();
+    sync_team();
+    if constexpr (kMiddleDone < kMiddleBits) {
+      move<Pass::middle, false>(x, thread);
+      split<kMiddleBits, kMiddleDone>(x, roots<kMiddleBits>(thread, kBits - 5 - kMiddleBits));
+      move<Pass::middle, true>(x, thread);
+      __syncwarp();
+    }
     move<Pass::inner, false>(x, thread);
     split<5>(x, roots<5>(thread, kBits - 5));
   }
@@ -71,15 +73,17 @@ class BlockConvolution {
 #pragma unroll
       for (int i = 0; i < Stash::kGroup; ++i) x[first + i] = x[first + i] * Complex{filter[i].re + bias, filter[i].im};
     }
-    const u32 thread = threadIdx.x | job_ >> 30;
+    const u32 thread = fft_thread() | job_ >> 30;
     merge_neighbours(x);
     move<Pass::inner, true>(x, thread);
-    __syncwarp();
-    move<Pass::middle, false>(x, thread);
-    merge<Merge::on, kMiddleBits - kMiddleDone, (kThreadPoints >> kMiddleBits), Precise>(
-        x, {thread_bits(Pass::middle, thread) % 32, 5});
-    move<Pass::middle, true>(x, thread);
-    __syncthreads();
+    if constexpr (kMiddleDone < kMiddleBits) {
+      __syncwarp();
+      move<Pass::middle, false>(x, thread);
+      merge<Merge::on, kMiddleBits - kMiddleDone, (kThreadPoints >> kMiddleBits), Precise>(
+          x, {thread_bits(Pass::middle, thread) % 32, 5});
+      move<Pass::middle, true>(x, thread);
+    }
+    sync_team();
     before_last_pass();
     move<Pass::outer, false>(x, thread);
     merge<Whole ? Merge::last : Merge::on, 4, 2, Precise>(x, {2 * thread, kBits - 4});
@@ -120,9 +124,8 @@ class BlockConvolution {
     for (int i = 0; i < kThreadPoints; i += kStep) {
       // The swizzle is linear, and only in its bits do the two parts meet.
       const u32 other = swizzle(register_bits(In, i));
-      Complex* place =
-          reinterpret_cast<Complex*>(dynamic_shared<char>() + (own ^ (other & 14) * u32{sizeof(Complex)})) +
-          (other & ~14U);
+      Complex* place = reinterpret_cast<Complex*>(team_shared<char>() + (own ^ (other & 14) * u32{sizeof(Complex)})) +
+                       (other & ~14U);
       if constexpr (kStep == 1) {
         (Out ? *place : x[i]) = Out ? x[i] : *place;
       } else if constexpr (Out) {
@@ -140,13 +143,15 @@ class BlockConvolution {
   Stash stash_;
 };
 
-// This block's equal share of some jobs. Neighbouring jobs use the same filter, whose spectrum is then made once.
+// This team's equal share of some jobs. Neighbouring jobs use the same filter, whose spectrum is then made once.
 struct Stretch {
   u32 begin, count;
 
-  __device__ __forceinline__ explicit Stretch(u32 jobs)
-      : begin(jobs / gridDim.x * blockIdx.x + least(blockIdx.x, jobs % gridDim.x)),
-        count(jobs / gridDim.x + (blockIdx.x < jobs % gridDim.x ? 1 : 0)) {}
+  __device__ __forceinline__ explicit Stretch(u32 jobs) {
+    const u32 teams = gridDim.x * kTeams, own = blockIdx.x * kTeams + own_team();
+    begin = jobs / teams * own + least(own, jobs % teams);
+    count = jobs / teams + (own < jobs % teams ? 1 : 0);
+  }
 };
 
 }  // namespace shapejit

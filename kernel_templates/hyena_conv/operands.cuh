@@ -33,6 +33,23 @@ __device__ __forceinline__ Pack<Wide<Sample>, N> product_of(const Pack<Sample, N
   }
 }
 
+// Where x2 * v must stay in f16, the products beyond its range are a signal of their own, divided by kExcess.
+inline constexpr float kExcess = 1 << 17;
+
+__device__ __forceinline__ float part_of(float product, bool beyond) {
+  return is_infinite(float(f16(product))) != beyond ? 0 : beyond ? product / kExcess : product;
+}
+
+// One more than the largest exponent of f16 carries into the sign.
+template <class Sample, int N>
+__device__ __forceinline__ u32 exponent_carries(const Pack<Sample, N>& pack) {
+  u32 carries = 0;
+  for (const u32 word : pack.word) carries |= (word & 0x7c007c00) + 0x04000400;
+  return carries;
+}
+
+__device__ __forceinline__ bool has_carries(u32 carries) { return (carries & 0x80008000) != 0; }
+
 template <int Access>
 __device__ __forceinline__ i64 step_of(i64 time_stride) {
   return Access == kForwards || Access == kTimePacks ? 1 : Access == kBackwards ? -1 : time_stride;

@@ -15,6 +15,20 @@ using namespace abi::hyena;
 
 inline constexpr int kFftThreads = (1 << kBits) / kThreadPoints;
 
+// A transform that needs only half of a warp shares its block with another. Each has its own jobs and shared memory.
+inline constexpr int kTeams = kFftThreads < 32 ? 2 : 1;
+
+__device__ __forceinline__ u32 own_team() { return kTeams == 1 ? 0 : threadIdx.x / kFftThreads; }
+__device__ __forceinline__ u32 fft_thread() { return kTeams == 1 ? threadIdx.x : threadIdx.x % kFftThreads; }
+
+__device__ __forceinline__ void sync_team() { kTeams == 1 ? __syncthreads() : __syncwarp(0xffffU << 16 * own_team()); }
+
+template <class Element>
+__device__ __forceinline__ Element* team_shared() {
+  constexpr u32 kEach = kFftThreads * (kThreadPoints + kStashedPoints) * sizeof(Complex) / sizeof(Element);
+  return dynamic_shared<Element>() + own_team() * kEach;
+}
+
 struct alignas(16) TwoPoints {
   Complex first, second;
 };
@@ -52,7 +66,7 @@ class Stash {
  private:
   // After the transform's own places.
   static __device__ __forceinline__ Chunk& place(int group, int chunk) {
-    return dynamic_shared<Chunk>()[(kThreadPoints / 2 + 3 * group + chunk) * kFftThreads + threadIdx.x];
+    return team_shared<Chunk>()[(kThreadPoints / 2 + 3 * group + chunk) * kFftThreads + fft_thread()];
   }
 
   Chunk last_[kThreadPoints / kGroup];

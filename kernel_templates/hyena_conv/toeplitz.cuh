@@ -8,23 +8,19 @@
 #pragma once
 
 #include "shapejit/common/mma.cuh"
+#include "shapejit/hyena_conv/terms.cuh"
 #include "shapejit/hyena_conv/tile.cuh"
 
 namespace shapejit {
 
 template <class Half>
 class ToeplitzFilter {
-  // Taps of another type are the sum of two halves, and for f16 are scaled into its range.
-  static constexpr int kTerms = same_type<H, Half> ? 1 : 2;
-  static constexpr bool kScaled = kTerms == 2 && same_type<Half, f16>;
-  static constexpr bool kCut = same_type<H, float> && same_type<Half, bf16>;  // two terms keep only 16 bits
+  using Split = Terms<Half>;
   static constexpr int kMargin = 16;
   static constexpr int kEntries = (kHalo + 2 * kMargin) / 32;  // that each lane makes
 
   // For each term, taps k and k - 1.
-  struct alignas(4 * kTerms) Entry {
-    u32 term[kTerms];
-  };
+  struct alignas(sizeof(Split)) Entry : Split {};
 
  public:
   struct Shared {
@@ -40,23 +36,19 @@ class ToeplitzFilter {
     float taps[kEntries][2];
 #pragma unroll
     for (int i = 0; i < 2 * kEntries; ++i) taps[i / 2][i % 2] = line.value(i / 2 * 32 - i % 2);
-    if constexpr (kScaled) scale_into_range(taps);
+    if constexpr (Split::kScaled) scale_into_range(taps);
     remainder_ = 0;
 #pragma unroll
     for (int n = 0; n < kEntries; ++n) {
-      const Pack<Half, 2> rounded = pack_of<Half>(taps[n]);
-      Entry entry{{rounded.word[0]}};
-      if constexpr (kTerms == 2) entry.term[1] = round_pair<Half>(taps[n][0] - rounded[0], taps[n][1] - rounded[1]);
-      if constexpr (kCut) remainder_ += taps[n][0] - rounded[0] - bit_cast<Pack<Half, 2>>(entry.term[1])[0];
-      shared_.entries[32 * n + lane] = entry;
+      const Split terms = Split::of(taps[n][0], taps[n][1]);
+      if constexpr (Split::kCut) remainder_ += terms.lost(0, taps[n][0]);
+      shared_.entries[32 * n + lane] = {terms};
     }
-#pragma unroll
-    for (int distance = 1; distance < 32 && kCut; distance *= 2)
-      remainder_ += __shfl_xor_sync(~0U, remainder_, distance);
+    if constexpr (Split::kCut) remainder_ = sum_of_lanes(remainder_);
   }
 
   // The first tap makes up for all that the terms have lost, so that a filter that removes a signal's mean still does.
-  __device__ __forceinline__ float with_remainder(float bias) const { return kCut ? bias + remainder_ : bias; }
+  __device__ __forceinline__ float with_remainder(float bias) const { return Split::kCut ? bias + remainder_ : bias; }
 
   // Adds the convolution to `sums`. `own` is this lane's first quad in a row of x2 * v.
   __device__ __forceinline__ void apply(float (&sums)[kQuads][4], const Quad* own) const {
@@ -71,27 +63,25 @@ class ToeplitzFilter {
       const u32 samples[4]{upper.word[0], lower.word[0], upper.word[1], lower.word[1]};
       const Entry before = diagonal[16 * shift - 2], on = diagonal[16 * shift], after = diagonal[16 * shift + 2];
 #pragma unroll
-      for (int t = 0; t < kTerms; ++t) {
-        mma_16x8x16<Half>(halves[0], samples, {on.term[t], before.term[t]});
-        mma_16x8x16<Half>(halves[1], samples, {after.term[t], on.term[t]});
+      for (int t = 0; t < Split::kCount; ++t) {
+        mma_16x8x16<Half>(halves[0], samples, {on.word[t], before.word[t]});
+        mma_16x8x16<Half>(halves[1], samples, {after.word[t], on.word[t]});
       }
     }
 #pragma unroll
-    for (int i = 0; i < 8; ++i) sums[i / 4][i % 4] += halves[i % 4 / 2][i / 4 * 2 + i % 2] * (kScaled ? unscale_ : 1);
+    for (int i = 0; i < 8; ++i)
+      sums[i / 4][i % 4] += halves[i % 4 / 2][i / 4 * 2 + i % 2] * (Split::kScaled ? unscale_ : 1);
   }
 
  private:
-  // By the power of two that brings the largest tap to between 2^13 and 2^14, if there is one.
   __device__ __forceinline__ void scale_into_range(float (&taps)[kEntries][2]) {
-    u32 exponent = 14;
+    TapScale scale;
 #pragma unroll
-    for (int n = 0; n < kEntries; ++n) exponent = max(exponent, bit_cast<u32>(taps[n][0]) >> 23 & 0xff);
+    for (int n = 0; n < kEntries; ++n) scale.include(taps[n][0]);
+    scale.agree();
+    unscale_ = scale.inverse();
 #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2)
-      exponent = max(exponent, __shfl_xor_sync(~0U, exponent, distance));
-    unscale_ = bit_cast<float>((exponent - 13) << 23);
-#pragma unroll
-    for (int i = 0; i < 2 * kEntries; ++i) taps[i / 2][i % 2] *= bit_cast<float>((254 + 13 - exponent) << 23);
+    for (int i = 0; i < 2 * kEntries; ++i) taps[i / 2][i % 2] *= scale.factor();
   }
 
   Shared& shared_;

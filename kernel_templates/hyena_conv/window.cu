@@ -89,21 +89,18 @@ __device__ __forceinline__ void convolve_tile(Tile& tile, const Quads<kSignalQua
   }
 }
 
-// For the whole warp. One more than the largest exponent of f16 carries into the sign.
+// For the whole warp.
 __device__ __forceinline__ bool may_have_overflowed(const Quads<kSignalQuads>& signals) {
   if (!same_type<T, f16>) return false;
   u32 carries = 0;
 #pragma unroll
-  for (int i = 0; i < kTileChannels * kSignalQuads; ++i) {
-    for (const u32 word : signals[i / kSignalQuads][i % kSignalQuads].word) carries |= (word & 0x7c007c00) + 0x04000400;
-  }
-  return __any_sync(~0U, (carries & 0x80008000) != 0);
+  for (int i = 0; i < kTileChannels * kSignalQuads; ++i)
+    carries |= exponent_carries(signals[i / kSignalQuads][i % kSignalQuads]);
+  return __any_sync(~0U, has_carries(carries));
 }
 
-// The whole tile from the start, for products beyond the range of f16. Those are a signal of their own, scaled into
-// that range.
+// The whole tile from the start, for products beyond the range of f16.
 __device__ __forceinline__ void convolve_in_two(Tile& tile, const Inputs& in, const Spot& spot, WarpShared& shared) {
-  constexpr float kExcess = 1 << 17;
 #pragma unroll 1
   for (int c = 0; c < least(spot.channels, kTileChannels); ++c) {
     auto x2 = spot.line<false>(in.x2, c), v = spot.line<false>(in.v, c);
@@ -124,7 +121,7 @@ __device__ __forceinline__ void convolve_in_two(Tile& tile, const Inputs& in, co
           const int sample = first_sample<kSignalQuads>(q) + i;
           const float product = kHistory && q < kHaloQuads && spot.start == 0 ? in.earlier(spot, c).value(sample)
                                                                               : x2.value(sample) * v.value(sample);
-          parts[i] = is_infinite(float(T(product))) != (beyond == 1) ? 0 : beyond == 1 ? product / kExcess : product;
+          parts[i] = part_of(product, beyond == 1);
         }
         signal[q] = pack_of<T>(parts);
       }

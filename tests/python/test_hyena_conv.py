@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import pytest
@@ -39,7 +40,7 @@ def assert_within_bound(got, expected):
 
 @pytest.mark.parametrize("taps", [7, 128, 1200])
 def test_each_method_is_within_the_bound(device, taps):
-    args = arguments(device, 600, taps, batch=2, filter_type=F32)
+    args = arguments(device, 1000, taps, batch=2, filter_type=F32)
     got = shapejit.hyena_conv(*args)
     assert got.is_contiguous()
     assert got.dtype == BF16
@@ -112,6 +113,20 @@ def test_the_longest_sequences_are_within_the_bound(device, length, dtype):
     for taps in (length, 7):
         args = arguments(device, length, taps, batch=3, channels=14, dtype=dtype, filter_type=F32)
         assert_within_bound(shapejit.hyena_conv(*args), oracle(*args))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [BF16, F16, F32])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_many_short_sequences_are_right(device, channels_last, dtype):
+    """Only a large call gives a block many channels."""
+    for length, taps, groups in itertools.product([5, 33, 129, 257, 601, 1025], [7, 100, 2000], [255, 2040]):
+        args = list(arguments(device, length, taps, max(4096 // length, 2), 2040, groups, dtype, F32))
+        if channels_last:
+            args[:3] = (each.mT.contiguous().mT for each in args[:3])
+        expected = oracle(*args)
+        errors = (shapejit.hyena_conv(*args) - expected).norm(dim=(0, 1)) / expected.norm(dim=(0, 1))
+        assert errors.max() < BOUNDS[dtype], (length, taps, groups)
 
 
 @pytest.mark.gpu

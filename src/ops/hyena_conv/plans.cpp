@@ -43,7 +43,12 @@ std::vector<Plan> transform_candidates(const Problem& problem, Arch arch) {
 }  // namespace
 
 std::vector<Plan> plans(const Problem& problem, Arch arch) {
-  return problem.windowed ? window_candidates(problem) : transform_candidates(problem, arch);
+  std::vector<Plan> all = problem.windowed ? window_candidates(problem) : transform_candidates(problem, arch);
+  if (problem.segments.kib != 0) {
+    all.insert(problem.segments_win ? all.begin() : all.end() - 1,
+               {.name = "segments", .steps = {segments_step(problem, problem.segments, &LaunchArgs::segments)}});
+  }
+  return all;
 }
 
 // A window, a transform within one block, and one of several levels.

@@ -14,6 +14,9 @@ std::vector<Problem> generic_variants(const Problem& problem);
 // Many whole sequences in each block.
 Plan brief_plan(const Problem& problem);
 
+// The same in parts of any length. It goes from the call's inputs to its output.
+KernelStep segments_step(const Problem& problem, const SegmentsKind& kind, FieldOf<SegmentsPass> pass);
+
 // A short filter within each tile, after the exchange of halos.
 Plan window_plan(const Problem& problem, const std::string& name);
 

@@ -1,9 +1,9 @@
 #include "ops/hyena_conv/problem.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/numbers.hpp"
+#include "ops/hyena_conv/layouts.hpp"
 #include "plan/layout.hpp"
 
 namespace shapejit::detail::hyena {
@@ -16,53 +16,29 @@ constexpr int kLeastHaloBits = 3;
 // 16 of them, up to 128 MiB.
 constexpr int kUsualRoundBits = 22;
 constexpr int kMostRoundBits = 24;
+constexpr std::int64_t kMostF32Head = 320;     // that is faster tap by tap than by a transform
+constexpr std::int64_t kSmallHead = 128;       // which costs little beside even the smallest transform
+constexpr std::int64_t kFewSamples = 1 << 19;  // in a call whose time is mostly latency
+constexpr std::int64_t kManySequences = 2048;  // enough to hide that of a long filter in segments
 
-std::uint8_t bits_for(std::int64_t size, int least) {
-  return static_cast<std::uint8_t>(
-      std::countr_zero(std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 1 << least)))));
-}
-
-Rows rows_of(const Tensor& tensor, std::size_t channel_axis) {
-  const Dims& strides = tensor.strides();
-  return {.data = tensor.data(),
-          .batch_stride = tensor.sizes()[0] > 1 ? strides[0] : 0,
-          .channel_stride = strides[channel_axis],
-          .time_stride = strides[3 - channel_axis]};
-}
-
-// Whether every `width` elements along the axis of stride `along` are an aligned pack. `others` is all else that must
-// be a multiple of that, or-ed together.
-bool has_packs(const void* data, DType dtype, std::int64_t along, std::int64_t others, std::int64_t width) {
-  return along == 1 && others % width == 0 && reinterpret_cast<std::intptr_t>(data) % (width * size_of(dtype)) == 0;
-}
-
-Access along_time(const void* data, DType dtype, std::int64_t time_stride, std::int64_t others, std::int64_t width) {
-  if (has_packs(data, dtype, time_stride, others, width)) return kTimePacks;
-  return time_stride == 1 ? kForwards : time_stride == -1 ? kBackwards : kByStrides;
-}
-
-Access to_samples(const Rows& rows, const Extent& extent, DType dtype, std::int64_t width) {
-  return along_time(rows.data, dtype, rows.time_stride, rows.batch_stride | rows.channel_stride | extent.chunk_length,
-                    width);
+Access along_time(bool packs, std::int64_t time_stride) {
+  return packs ? kTimePacks : time_stride == 1 ? kForwards : time_stride == -1 ? kBackwards : kByStrides;
 }
 
 // `channels` is the numbers of channels that tiles divide, or-ed together.
 Access to_tiles(const Rows& rows, const Extent& extent, DType dtype, std::int64_t channels) {
-  const bool across =
-      has_packs(rows.data, dtype, rows.channel_stride, rows.batch_stride | rows.time_stride | channels, 4);
-  if (rows.time_stride == 1) return to_samples(rows, extent, dtype, 4);
-  return across ? kChannelPacks : kByStrides;
+  if (rows.time_stride == 1) return along_time(has_time_packs(rows, dtype, extent.chunk_length, 4), 1);
+  return has_channel_packs(rows, dtype, channels, 4) ? kChannelPacks : kByStrides;
 }
 
 // Taps past the whole sequence's length reach no output, and are dropped.
 Filters filters_of(const HyenaConv& call, std::int64_t length) {
   const std::int64_t taps = call.h.sizes()[1];
-  const std::int64_t stride = call.h.strides()[1];
-  const bool flipped = call.flip_taps && call.h.elements() > 0;
+  const Lags lags = lags_of(call.h, call.flip_taps);
   const DType bias = call.bias ? call.bias->dtype() : DType::f32;
-  return {.taps = static_cast<char*>(call.h.data()) + (flipped ? (taps - 1) * stride * size_of(call.h.dtype()) : 0),
+  return {.taps = lags.first,
           .filter_stride = call.h.strides()[0],
-          .tap_stride = flipped ? -stride : stride,
+          .tap_stride = lags.stride,
           .bias = call.bias ? call.bias->data() : nullptr,
           .bias_stride = call.bias ? call.bias->strides()[0] : 0,
           .bias_element = element_of(bias),
@@ -120,12 +96,20 @@ void prepare_wrapping(std::int64_t length, Problem& problem, LaunchArgs& args) {
   const int bits = problem.bits - 1;
   const std::int64_t size = std::int64_t{1} << bits;
   const std::int64_t head = ceil_div(std::max<std::int64_t>(length + args.filters.length - 1 - 2 * size, 0), 2) * 2;
-  problem.wraps = length <= size + size / kWrappedPart && bits >= kLeastBlockBits + (head > 0 ? 1 : 0);
+  const bool alone = problem.ranks == 1, is_f32 = problem.dtype == DType::f32;
+  const int least_bits = alone && is_f32 ? kHalfWarpBits : kLeastBlockBits;
+  const bool pays = bits >= kLeastBlockBits && args.sequence_count >= kManySequences;
+  const bool in_segments = alone && head <= (!pays ? kSmallHead : is_f32 ? kMostF32Head : kMostSegment);
+  problem.wraps = length <= size + size / kWrappedPart && bits >= least_bits + (head > 0 && !in_segments ? 1 : 0);
   if (!problem.wraps) return;
   args.wrapped = pass_of(bits, length, args);
   args.wrapped.sequences.first_result = static_cast<u32>(head);
   if (head == 0) return;
-  problem.head_bits = bits_for(head, kLeastBlockBits);
+  if (in_segments) {
+    problem.head_segments = prepare_segments(head, problem, args, args.head_segments);
+    return;
+  }
+  problem.head_bits = bits_for(head, least_bits);
   args.head = pass_of(problem.head_bits, head, args);
 }
 
@@ -174,15 +158,43 @@ void prepare_sequences(const HyenaConv& call, int rank, Problem& problem, Launch
 void choose_sequence_access(Problem& problem, const LaunchArgs& args) {
   const auto all_have = [&](std::int64_t width) {
     return std::ranges::all_of(std::array{&args.x1, &args.x2, &args.v}, [&](const Rows* rows) {
-      return to_samples(*rows, args.extent, problem.dtype, width) == kTimePacks;
+      return has_time_packs(*rows, problem.dtype, args.extent.chunk_length, width);
     });
   };
   problem.quads = problem.ranks > 1 && (problem.apart ? args.extent.chunk_length % 4 == 0 : all_have(4));
   const bool pairs = problem.ranks > 1 ? args.plain.sequences.length % 2 == 0 : problem.apart || all_have(2);
   problem.samples = pairs ? kTimePacks : kForwards;
   const Filters& filters = args.filters;
-  problem.taps =
-      along_time(filters.taps, problem.filter_dtype, filters.tap_stride, filters.filter_stride | filters.length, 2);
+  problem.taps = along_time(has_packs(filters.taps, size_of(problem.filter_dtype), filters.tap_stride,
+                                      filters.filter_stride | filters.length, 2),
+                            filters.tap_stride);
+}
+
+bool has_shifted_rows(const Problem& problem) {
+  return !problem.apart && std::min({problem.x1, problem.x2, problem.v}) != kTimePacks;
+}
+
+// These three follow measurements. Tiles and transforms gain from their fixed sizes where those are well filled.
+bool segments_beat_brief(const Extent& extent) {
+  return extent.chunk_length > 4 && std::int64_t{extent.chunk_length} * extent.batch * extent.channels >= kFewSamples;
+}
+
+bool segments_beat_tiles(const Problem& problem, const LaunchArgs& args) {
+  const std::int64_t length = args.extent.chunk_length, taps = args.filters.length;
+  const std::int64_t percent_filled = 100 * length / (ceil_div(length, kTileSamples) * kTileSamples);
+  if (problem.dtype == DType::f32) return taps > 65 || percent_filled < (taps > 17 ? 70 : 50);
+  const bool heavy = taps > 129 || taps == length;
+  if (!has_shifted_rows(problem)) return percent_filled < (heavy || (taps > 65 && problem.segments.eights) ? 65 : 50);
+  if (taps > 9 && taps <= 17) return true;  // it loses little at any length, and saves a kernel
+  if (taps <= 9 || heavy || problem.segments.eights) return length < 1152;
+  return percent_filled < (taps > 65 ? 70 : 65);
+}
+
+bool segments_beat_transforms(const Problem& problem, const LaunchArgs& args) {
+  const std::int64_t length = args.extent.chunk_length, taps = args.filters.length;
+  const std::int64_t operations = 100 * length + taps * (length - taps / 2);
+  return args.sequence_count >= kManySequences &&
+         (problem.dtype != DType::f32 || operations <= (length <= 1 << kHalfWarpBits ? 110'000 : 140'000));
 }
 
 }  // namespace
@@ -191,15 +203,11 @@ Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args) 
   const int ranks = group.ranks;
   const Dims& sizes = call.x1.sizes();
   const DType dtype = call.x1.dtype();
-  const u32 chunks = ranks > 1 && call.zigzag ? 2 : 1;
-  args.out = rows_of(call.out, 2);
-  args.x1 = rows_of(call.x1, 1);
-  args.x2 = rows_of(call.x2, 1);
-  args.v = rows_of(call.v, 1);
-  args.extent = {.batch = static_cast<u32>(sizes[0]),
-                 .channels = static_cast<u32>(sizes[1]),
-                 .chunks = chunks,
-                 .chunk_length = static_cast<u32>(sizes[2]) / chunks};
+  args.out = rows_of(call.out, true);
+  args.x1 = rows_of(call.x1);
+  args.x2 = rows_of(call.x2);
+  args.v = rows_of(call.v);
+  args.extent = extent_of(call.x1, ranks, call.zigzag);
   args.filters = filters_of(call, sizes[2] * ranks);
   args.tiles = tile_count(args.extent);
 
@@ -224,10 +232,18 @@ Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args) 
   if (windowed) {
     if (problem.brief && sizes[2] > 0)
       args.brief_blocks = sizes[0] * ceil_div(sizes[1], kBriefPlaces >> brief_time_bits(args.extent.chunk_length));
+    // Shifting outweighs two more Toeplitz blocks, so one kernel serves both sizes of halo.
+    if (ranks == 1 && problem.bits == 5 && dtype != DType::f32 && has_shifted_rows(problem)) problem.bits = 6;
     if (ranks > 1) prepare_halo(call, reach, ranks, args);
   } else {
     prepare_sequences(call, group.rank, problem, args);
     choose_sequence_access(problem, args);
+  }
+  if (ranks == 1 && (windowed || sizes[2] <= kMostSegment)) {
+    problem.segments = prepare_segments(sizes[2], problem, args, args.segments);
+    problem.segments_win = !windowed       ? segments_beat_transforms(problem, args)
+                           : problem.brief ? segments_beat_brief(args.extent)
+                                           : segments_beat_tiles(problem, args);
   }
   return problem;
 }

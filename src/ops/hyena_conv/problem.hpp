@@ -13,6 +13,8 @@ namespace shapejit::detail::hyena {
 using namespace abi::hyena;
 
 inline constexpr int kLeastBlockBits = 10;
+inline constexpr int kHalfWarpBits = 9;  // for f32, whose short sequences have no tensor cores
+inline constexpr std::int64_t kMostSegment = 128 * kSegmentTiles;
 
 // How far back a window may look. f32 has only the direct method, which is slower than a transform beyond the first of
 // these, unless the sequence would fill less than half of the smallest one.
@@ -22,13 +24,22 @@ inline constexpr int kMostHalo = 256;
 
 using Access = std::uint8_t;  // kByStrides, or one of those after it
 
-// All that changes the plan. Lengths enter only as eighths of a power of two, and the numbers of rows not at all.
+// How segments.cu takes whole sequences, or their heads.
+struct SegmentsKind {
+  std::uint8_t kib;                       // of a block's dynamic shared memory, or 0 if it does not
+  bool tensor_cores, eights;              // the latter if those take eight channels of one filter at once
+  bool x1_across, x2_across, out_across;  // whether their pieces go across the channels
+};
+
+// All that changes the plan. Lengths enter only as a few classes, and the numbers of rows only as few or many.
 struct Problem {
   std::uint8_t ranks;
   DType dtype, filter_dtype;
-  bool windowed;          // a short filter, which across ranks needs only a halo
-  std::uint8_t bits;      // the halo's if windowed, else those of the power of two that holds a sequence
-  bool brief;             // one rank, and sequences far shorter than a tile
+  bool windowed;      // a short filter, which across ranks needs only a halo
+  std::uint8_t bits;  // the halo's if windowed, else those of the power of two that holds a sequence
+  bool brief;         // one rank, and sequences far shorter than a tile
+  SegmentsKind segments;
+  bool segments_win;
   bool sharded;           // windowed, and the filters must first be gathered
   bool apart;             // some input's samples are no neighbours, so blocks load tiles together
   Access x1, x2, v, out;  // to tiles
@@ -39,6 +50,7 @@ struct Problem {
   // A sequence a little longer than a power of two can wrap around a transform of that size. That may spoil its first
   // results, which another transform then makes from the sequence's head alone.
   bool wraps;
+  SegmentsKind head_segments;                // if that takes the place of the transform
   std::uint8_t head_bits;                    // or 0 if none is spoilt
   std::uint8_t padded_eighths, padded_bits;  // a library's transform has that many eighths of 2^bits points
 };
@@ -58,11 +70,17 @@ struct PaddedPass {
   std::int64_t rounds, signal_rows, filter_rows, rows;
 };
 
+struct SegmentsPass {
+  Segments cut;
+  std::int64_t jobs;
+};
+
 struct LaunchArgs {
   Rows out, x1, x2, v;
   Extent extent;
   Filters filters;
   std::int64_t tiles, brief_blocks;
+  SegmentsPass segments, head_segments;
 
   // Windowed, across ranks.
   History history;
@@ -90,6 +108,9 @@ inline std::int64_t padded_size(const Problem& problem) {
 inline std::int64_t most_padded_rows(const Problem& problem) {
   return std::int64_t{1} << (problem.padded_bits < 22 ? 22 - problem.padded_bits : 0);
 }
+
+// For the first `length` samples on one rank.
+SegmentsKind prepare_segments(std::int64_t length, const Problem& problem, const LaunchArgs& args, SegmentsPass& pass);
 
 Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args);
 

@@ -45,15 +45,16 @@ class PassBuilder {
     constants.insert(constants.begin(), {"kBits", block_bits_});
     constants.push_back({"kFullPrecision", true});
     constants.push_back(precise());
-    const int threads = (1 << block_bits_) / kThreadPoints;
+    const int whole_warps = std::max(block_bits_, kLeastBlockBits);  // a smaller transform shares its block
+    const int threads = (1 << whole_warps) / kThreadPoints;
     // Every block also takes 1 KiB of a multiprocessor's shared memory for itself.
     const int resident =
         std::min(kThreadsPerMultiprocessor / threads,
-                 (arch_.shared_bytes() / 1024 + 1) / static_cast<int>(block_shared_bytes(block_bits_) / 1024 + 1));
+                 (arch_.shared_bytes() / 1024 + 1) / static_cast<int>(block_shared_bytes(whole_warps) / 1024 + 1));
     plan_.steps.emplace_back(dependent_and_capped({.spec = built_in_spec(file, std::move(constants)),
                                                    .blocks = std::move(jobs),
                                                    .threads = static_cast<unsigned>(threads),
-                                                   .shared_bytes = block_shared_bytes(block_bits_),
+                                                   .shared_bytes = block_shared_bytes(whole_warps),
                                                    .arguments = std::move(arguments),
                                                    .blocks_per_multiprocessor = resident}));
   }
@@ -67,7 +68,7 @@ class PassBuilder {
                wraps(),
                access("kAccess", problem_.samples, true),
                access("kTapAccess", problem_.taps, false)},
-              in_field(&LaunchArgs::sequence_count),
+              in_field(&LaunchArgs::sequence_count, block_bits_ < kLeastBlockBits ? 2 : 1),
               {kWhole, inputs_.gate, inputs_.signal, inputs_.factor, pass_ / &Pass::sequences, kFilters});
   }
 
@@ -156,6 +157,8 @@ Plan transform_plan(const Problem& problem, const Method& method, Arch arch) {
     PassBuilder(problem, inputs, &LaunchArgs::head, problem.head_bits, method.head_block_bits, false, arch, plan)
         .build();
   deliver_sequences(problem, plan);
+  if (method.wraps && problem.head_segments.kib != 0)
+    plan.steps.emplace_back(segments_step(problem, problem.head_segments, &LaunchArgs::head_segments));
   return plan;
 }
 

@@ -32,15 +32,17 @@ TEST_P(Hyena, AWorkedExampleHasItsValues) {
 
 TEST_P(Hyena, FiltersOnBothSidesOfEverySwitchOfMethodAreRight) {
   for (const std::int64_t taps : {0, 1, 2, 9, 10, 17, 18, 33, 34, 65, 66, 129, 130, 257, 258})
-    EXPECT_TRUE(convolves_right(engine, {.length = 600, .taps = taps}));
+    EXPECT_TRUE(convolves_right(engine, {.length = 772, .taps = taps}));
   for (const std::int64_t taps : {65, 66})
-    EXPECT_TRUE(convolves_right(engine, {.length = 600, .taps = taps, .dtype = DType::f32}));
+    EXPECT_TRUE(convolves_right(engine, {.length = 772, .taps = taps, .dtype = DType::f32}));
   // Short sequences keep the window for longer.
   for (const std::int64_t taps : {66, 129, 130})
-    EXPECT_TRUE(convolves_right(engine, {.length = 300, .taps = taps, .dtype = DType::f32}));
+    EXPECT_TRUE(convolves_right(engine, {.length = 400, .taps = taps, .dtype = DType::f32}));
 }
 
 TEST_P(Hyena, LengthsOnBothSidesOfEverySizeOfTransformAreRight) {
+  // The shortest sequence that reaches the last 5/16 of its transform.
+  EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = 1409, .taps = 1409, .dtype = DType::f32}));
   for (std::int64_t size = 1024; size <= (on_gpu() ? 1 << 17 : 1 << 14); size *= 2) {
     for (const std::int64_t length : {size, size + size / 4 + 1})
       EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = length, .taps = length, .dtype = DType::f32}));
@@ -51,9 +53,13 @@ TEST_P(Hyena, LengthsOnBothSidesOfEverySizeOfTransformAreRight) {
 TEST_P(Hyena, SequencesALittleLongerThanATransformWrapAroundIt) {
   for (const std::int64_t taps : {769, 770})
     EXPECT_TRUE(convolves_right(engine, {.length = 1280, .taps = taps, .dtype = DType::f32}));
-  for (std::int64_t size = 2048; size <= (on_gpu() ? 1 << 17 : 2048); size *= 2) {
-    for (const std::int64_t length : {size + 1, size + size / 4})
-      EXPECT_TRUE(convolves_right(engine, {.channels = 2, .length = length, .taps = length, .dtype = DType::f32}));
+  // The smallest transform takes two sequences at once, and here has an odd number of them.
+  for (std::int64_t size = 512; size <= (on_gpu() ? 1 << 17 : 1024); size *= 2) {
+    for (const std::int64_t length : {size + 1, size + size / 4}) {
+      const std::int64_t groups = size == 512 ? 3 : 1;
+      EXPECT_TRUE(convolves_right(
+          engine, {.channels = 3 * groups, .groups = groups, .length = length, .taps = length, .dtype = DType::f32}));
+    }
   }
   // In place, through levels.
   EXPECT_TRUE(convolves_right(engine, {.length = 32801, .taps = 32801}, {.inputs = View::transposed}));
@@ -100,12 +106,14 @@ Signals with_a_mean_to_remove(const Convolution& shape) {
 }
 
 TEST_P(Hyena, AFilterMayRemoveALargeMean) {
+  Engine segments = engine_with_plan("segments");
   const auto holds = [&](std::int64_t length, std::int64_t taps, DType dtype) {
     const Signals signals = with_a_mean_to_remove(
         {.channels = 2, .length = length, .taps = taps, .dtype = dtype, .filter_dtype = DType::f32});
-    return ConvolutionTrial(engine, signals).gives(signals.expected());
+    return ConvolutionTrial(length < 768 ? segments : engine, signals).gives(signals.expected());
   };
   EXPECT_TRUE(holds(4000, 60, DType::bf16));
+  EXPECT_TRUE(holds(760, 760, DType::bf16));
   EXPECT_TRUE(holds(1000, 1000, DType::f16));
   EXPECT_TRUE(holds(1 << 15, 1 << 15, DType::f16));
   for (std::int64_t length = 2048; length <= 1 << 20 && on_gpu(); length *= 8) {
@@ -114,11 +122,11 @@ TEST_P(Hyena, AFilterMayRemoveALargeMean) {
 }
 
 TEST_P(Hyena, ProductsMayExceedTheRangeOfF16) {
-  for (const auto& [length, taps] : {std::pair{50, 7}, {600, 7}, {600, 60}, {600, 600}, {1 << 15, 1 << 15}}) {
+  for (const auto& [length, taps] : {std::pair{50, 7}, {600, 7}, {600, 60}, {1000, 1000}, {1 << 15, 1 << 15}}) {
     const Signals signals = overflowing({.length = length, .taps = taps, .dtype = DType::f16});
     const Array expected = signals.expected();
     EXPECT_TRUE(ConvolutionTrial(engine, signals).gives(expected));
-    if (on_gpu() || taps == 600) {
+    if (on_gpu() || taps == 1000) {
       EXPECT_TRUE(ConvolutionTrial(engine, signals, {.inputs = View::transposed}).gives(expected));
     }
   }
@@ -134,6 +142,43 @@ TEST_P(Hyena, BriefSequencesOfEverySizeShareBlocks) {
   }
 }
 
+// Groups of 8 channels go to the tensor cores together, and others one by one. The jobs at a tensor's ends load
+// otherwise than those between.
+TEST_P(Hyena, SegmentsOfEverySizeAreRight) {
+  Engine segments = engine_with_plan("segments");
+  for (const auto& [length, taps] :
+       {std::pair{1, 1}, {9, 0}, {17, 17}, {65, 10}, {130, 40}, {321, 321}, {777, 7}, {777, 257}}) {
+    for (const std::int64_t groups : {3, 8}) {
+      EXPECT_TRUE(convolves_right(
+          segments,
+          {.batch = 2, .channels = 24, .groups = groups, .length = length, .taps = taps, .filter_dtype = DType::f32}));
+    }
+  }
+  EXPECT_EQ(served_by(segments, "segments"), std::ssize(segments.plans()));
+}
+
+// The largest taps and the largest samples meet only past the end, so the result is far smaller than their product.
+TEST_P(Hyena, SegmentsAreAccurateWhereSignalAndFilterBothGrow) {
+  Engine segments = engine_with_plan("segments");
+  Signals signals({.channels = 1, .groups = 1, .length = 760, .taps = 760, .filter_dtype = DType::f32, .bias = false},
+                  1);
+  for (std::int64_t t = 0; t < 760; ++t) {
+    for (Array* each : {&signals.v, &signals.h}) each->set(t, each->get(t) * (t < 400 ? 1 : 1e7));
+  }
+  EXPECT_TRUE(ConvolutionTrial(segments, signals).gives(signals.expected()));
+}
+
+TEST_P(Hyena, SegmentsOfF16TakeLargeProductsAndTapsOfAnyRange) {
+  Engine segments = engine_with_plan("segments");
+  for (const std::int64_t taps : {7, 200, 520}) {
+    Signals signals = overflowing(
+        {.channels = 8, .groups = 1, .length = 520, .taps = taps, .dtype = DType::f16, .filter_dtype = DType::f32});
+    // Later parts of the filter need another scale.
+    for (std::int64_t k = 0; k < std::min<std::int64_t>(taps, 310); ++k) signals.h.set(k, signals.h.get(k) / 64);
+    EXPECT_TRUE(ConvolutionTrial(segments, signals).gives(signals.expected())) << taps;
+  }
+}
+
 TEST_P(Hyena, ShortOddAndPrimeLengthsAreRight) {
   for (const std::int64_t length : {1, 2, 3, 7, 127, 255, 257, 509, 1021}) {
     for (const std::int64_t taps : {7, 128})
@@ -143,7 +188,7 @@ TEST_P(Hyena, ShortOddAndPrimeLengthsAreRight) {
 
 TEST_P(Hyena, TapsBeyondTheLengthDoNotWrapAround) {
   for (const bool flip : {false, true}) {
-    for (const std::int64_t length : {100, 600, 1024})
+    for (const std::int64_t length : {100, 600, 1000})
       EXPECT_TRUE(convolves_right(engine, {.length = length, .taps = 2 * length, .flip = flip}));
   }
 }
@@ -151,9 +196,9 @@ TEST_P(Hyena, TapsBeyondTheLengthDoNotWrapAround) {
 TEST_P(Hyena, EachTypeOfActivationTakesEachTypeOfFilter) {
   for (const DType dtype : {DType::bf16, DType::f16, DType::f32}) {
     for (const DType filter : {DType::bf16, DType::f16, DType::f32}) {
-      for (const std::int64_t taps : {7, 60, 600})
+      for (const std::int64_t taps : {7, 60, 772})
         EXPECT_TRUE(convolves_right(
-            engine, {.length = 600, .taps = taps, .dtype = dtype, .filter_dtype = filter, .bias = dtype != filter}));
+            engine, {.length = 772, .taps = taps, .dtype = dtype, .filter_dtype = filter, .bias = dtype != filter}));
     }
   }
 }
@@ -179,9 +224,11 @@ TEST_P(Hyena, TapsOutsideTheRangeOfF16ServeF16Activations) {
 }
 
 TEST_P(Hyena, BatchesAndGroupsOfAnySizeFindTheirFilters) {
-  for (const std::int64_t taps : {7, 128, 600}) {
-    for (const std::int64_t groups : {1, 12, 36})
-      EXPECT_TRUE(convolves_right(engine, {.batch = 3, .channels = 36, .groups = groups, .length = 260, .taps = taps}));
+  for (const std::int64_t taps : {7, 128, 772}) {
+    for (const std::int64_t groups : {1, 6, 18})
+      EXPECT_TRUE(convolves_right(
+          engine,
+          {.batch = 3, .channels = 18, .groups = groups, .length = std::max<std::int64_t>(taps, 200), .taps = taps}));
   }
   EXPECT_TRUE(convolves_right(engine, {.batch = 2, .length = 21000, .taps = 300, .dtype = DType::f32}));
 }
@@ -205,35 +252,31 @@ TEST_P(Hyena, TheOtherCandidatesAreRight) {
   EXPECT_EQ(served_by(levels, "levels"), 1);
 }
 
-TEST_P(Hyena, TheLibrarysTransformsTakeEverySmoothSizeInRounds) {
+TEST_P(Hyena, TheLibrarysTransformsTakeEverySmoothSize) {
   Engine cufft = engine_with_plan("cufft");
   // Five to eight eighths of 2,048 points. Neither the sequences nor their filters fill a power of two of rows.
   for (const std::int64_t length : {600, 768, 769, 1024})
     EXPECT_TRUE(convolves_right(cufft, {.batch = 3, .channels = 6, .groups = 3, .length = length, .taps = length}));
   EXPECT_TRUE(convolves_right(cufft, {.length = 1001, .taps = 300, .bias = false, .flip = true}));
   EXPECT_TRUE(convolves_right(cufft, {.batch = 0, .length = 600, .taps = 600}));
-  if (on_gpu()) {
-    EXPECT_TRUE(convolves_right(cufft, {.channels = 9, .groups = 3, .length = 140000, .taps = 140000}));
-  }
   EXPECT_EQ(served_by(cufft, "cufft"), std::ssize(cufft.plans()));
 }
 
-using HyenaOnGpu = OnGpu;
+struct HyenaOnGpu : OnGpu, ::testing::WithParamInterface<std::int64_t> {};
+INSTANTIATE_TEST_SUITE_P(, HyenaOnGpu, ::testing::Values(1000, 2500, 4096, 7001, 16384, 20000, 40000, 65536, 140001));
 
-TEST_F(HyenaOnGpu, OurTransformsAgreeWithCufft) {
+// At the last length, cuFFT takes the channels in two rounds.
+TEST_P(HyenaOnGpu, OurTransformsAgreeWithCufft) {
   Engine cufft = engine_with_plan("cufft");
-  for (const std::int64_t length : {1000, 2500, 4096, 7001, 16384, 20000, 40000, 65536, 200001}) {
-    const std::int64_t groups = std::max<std::int64_t>(20000 / length, 1);
-    const Signals signals(
-        {.channels = 2 * groups, .groups = groups, .length = length, .taps = length, .dtype = DType::f32}, 1);
-    const ConvolutionTrial theirs(cufft, signals);
-    hyena_conv(cufft, theirs.arguments());
-    cufft.check();
-    const Array out = theirs.out.read();
-    Array expected(DType::f64, signals.x1.sizes());
-    for (std::int64_t i = 0; i < out.elements(); ++i) expected.set(i, out.get(i % length * 2 * groups + i / length));
-    EXPECT_TRUE(ConvolutionTrial(engine, signals).gives(expected));
-  }
+  const std::int64_t length = GetParam(), channels = 9;
+  const Signals signals({.channels = channels, .groups = 3, .length = length, .taps = length, .dtype = DType::f32}, 1);
+  const ConvolutionTrial theirs(cufft, signals);
+  hyena_conv(cufft, theirs.arguments());
+  cufft.check();
+  const Array out = theirs.out.read();
+  Array expected(DType::f64, signals.x1.sizes());
+  for (std::int64_t i = 0; i < out.elements(); ++i) expected.set(i, out.get(i % length * channels + i / length));
+  EXPECT_TRUE(ConvolutionTrial(engine, signals).gives(expected));
 }
 
 TEST_P(Hyena, AFewGenericKernelsServeEverySize) {
@@ -247,17 +290,19 @@ TEST_P(Hyena, AFewGenericKernelsServeEverySize) {
 }
 
 TEST_P(Hyena, EveryTensorMayBeAnyView) {
-  for (const Convolution& shape : {Convolution{.batch = 2, .length = 50, .taps = 7},
-                                   {.batch = 2, .length = 300, .taps = 7},
-                                   {.batch = 2, .length = 300, .taps = 128},
-                                   {.batch = 2, .length = 300, .taps = 300}}) {
+  for (const auto& [plan, shape] : {std::pair{"brief", Convolution{.batch = 2, .length = 50, .taps = 7}},
+                                    {"direct", {.batch = 2, .length = 300, .taps = 7}},
+                                    {"toeplitz", {.batch = 2, .length = 300, .taps = 128}},
+                                    {"segments", {.batch = 2, .channels = 24, .length = 70, .taps = 20}},
+                                    {"fused", {.batch = 2, .length = 300, .taps = 300}}}) {
+    Engine chosen = engine_with_plan(plan);
     const Signals signals(shape, 1);
     const Array expected = signals.expected();
     for (const View view : kViews) {
       for (const ConvolutionSetting& setting :
            {ConvolutionSetting{.inputs = view}, {.filters = view}, {.output = view}}) {
-        const ConvolutionTrial trial(engine, signals, setting);
-        EXPECT_TRUE(trial.gives(expected)) << static_cast<int>(view);
+        const ConvolutionTrial trial(chosen, signals, setting);
+        EXPECT_TRUE(trial.gives(expected)) << plan << static_cast<int>(view);
         EXPECT_TRUE(same_bits(trial.x2.read(), signals.x2));
       }
     }
@@ -269,19 +314,21 @@ TEST_P(Hyena, EveryTensorMayBeAnyView) {
 
 // With one batch row, the transposed view has the channels last. 36 of them take more than one block.
 TEST_P(Hyena, ChannelsMayComeLastAndRowsMayStartAnywhere) {
+  Engine direct = engine_with_plan("direct"), toeplitz = engine_with_plan("toeplitz");
   for (const DType dtype : on_gpu() ? std::vector(kFloatTypes.begin(), kFloatTypes.end()) : std::vector{DType::bf16}) {
     for (const std::int64_t taps : on_gpu() ? std::vector{7, 17, 33, 129, 257, 1001} : std::vector{7, 129, 1001}) {
       const Signals signals({.channels = 36, .groups = 12, .length = 1001, .taps = taps, .dtype = dtype}, 1);
       const Array expected = signals.expected();
       for (const View view : {View::contiguous, View::transposed})
-        EXPECT_TRUE(ConvolutionTrial(engine, signals, {.inputs = view}).gives(expected));
+        EXPECT_TRUE(ConvolutionTrial(dtype == DType::f32 || taps <= 17 ? direct : toeplitz, signals, {.inputs = view})
+                        .gives(expected));
     }
   }
 }
 
 TEST_P(Hyena, EachInputMayHaveItsOwnLayout) {
-  for (const std::int64_t taps : {7, 600}) {
-    const Signals signals({.channels = 12, .length = 600, .taps = taps}, 1);
+  for (const std::int64_t taps : {7, 600, 1000}) {
+    const Signals signals({.channels = 12, .length = std::max<std::int64_t>(taps, 600), .taps = taps}, 1);
     const ConvolutionTrial trial(engine, signals);
     const Placed x2(engine, signals.x2, View::transposed), v(engine, signals.v, View::shifted);
     HyenaConv call = trial.arguments();
@@ -307,16 +354,22 @@ TEST_P(Hyena, OnlyTheTensorCoresAndTransformsLetANanReachEarlierOutputs) {
   EXPECT_EQ(first_nan(600, 7), 47);
   EXPECT_EQ(first_nan(600, 7, DType::f16), 47);
   EXPECT_EQ(first_nan(600, 60), 32);
-  EXPECT_EQ(first_nan(600, 600), 0);
+  EXPECT_EQ(first_nan(301, 7), 47);
+  EXPECT_EQ(first_nan(201, 201), 32);
+  EXPECT_EQ(first_nan(1000, 1000), 0);
 }
 
 TEST_P(Hyena, ANanStaysInItsOwnChannelAndBatchRow) {
-  for (const Convolution& shape : {Convolution{.batch = 2, .length = 50, .taps = 7},
-                                   {.batch = 2, .length = 600, .taps = 7},
-                                   {.batch = 2, .length = 600, .taps = 128},
-                                   {.batch = 2, .length = 600, .taps = 600},
-                                   {.batch = 2, .length = 21000, .taps = 300},
-                                   {.batch = 2, .length = 21000, .taps = 300, .dtype = DType::f32}}) {
+  for (const Convolution& shape :
+       {Convolution{.batch = 2, .length = 50, .taps = 7},
+        {.batch = 2, .length = 600, .taps = 7},
+        {.batch = 2, .length = 600, .taps = 128},
+        {.batch = 2, .length = 301, .taps = 7},
+        {.batch = 2, .channels = 8, .groups = 1, .length = 301, .taps = 128, .filter_dtype = DType::f32},
+        {.batch = 2, .length = 201, .taps = 201},
+        {.batch = 2, .length = 1000, .taps = 1000},
+        {.batch = 2, .length = 21000, .taps = 300},
+        {.batch = 2, .length = 21000, .taps = 300, .dtype = DType::f32}}) {
     Signals signals(shape, 2);
     signals.v.set(2 * shape.length - 1, NAN);
     signals.x2.set(6 * shape.length, INFINITY);

@@ -17,11 +17,15 @@ TEST(HyenaPlans, TheMethodFollowsTheFilterTheLengthAndTheSharedMemory) {
     return candidates({{"D", 8}, {"L", length}, {"K", taps}}, 1, arch).at(0).name;
   };
   EXPECT_EQ(method(64, 7), "brief");
-  EXPECT_EQ(method(65, 7), "direct");
+  EXPECT_EQ(method(65, 7), "segments");
+  EXPECT_EQ(method(256, 7), "direct");
+  EXPECT_EQ(method(257, 7), "segments");
   EXPECT_EQ(method(9000, 17), "direct");
   EXPECT_EQ(method(9000, 18), "toeplitz");
   EXPECT_EQ(method(9000, 257), "toeplitz");
-  EXPECT_EQ(method(257, 9000), "toeplitz");
+  EXPECT_EQ(method(768, 9000), "fused");
+  EXPECT_EQ(candidates({{"D", 2048}, {"L", 768}}).at(0).name, "segments");
+  EXPECT_EQ(candidates({{"D", 2048}, {"L", 769}}).at(0).name, "fused");
   EXPECT_EQ(method(20480, 258), "fused");
   EXPECT_EQ(method(20481, 258), "levels");
   EXPECT_EQ(method(10241, 258, "sm_80"), "levels");
@@ -83,12 +87,13 @@ TEST_P(HyenaArchitectures, EveryTemplateCompiles) {
     }
   };
   build(candidates({{"D", 8}, {"L", 64}, {"K", 7}}, 1, GetParam()));
+  build(candidates({{"D", 8}, {"L", 201}}, 1, GetParam()));
   build(candidates({{"D", 8}, {"L", 1 << 15}}, 1, GetParam()));
   build(candidates({{"D", 8}, {"L", 256}, {"K", 30}}, 2, GetParam(), {{"dtype", "f16"}, {"sharded_filter", "true"}}));
   build(candidates({{"D", 8}, {"L", 1024}}, 2, GetParam()));
   build(candidates({{"D", 8}, {"L", 1 << 21}}, 1, GetParam(), {{"dtype", "f32"}}));
   build(candidates({{"D", 8}, {"L", 1024}}, 1, GetParam()), 1);
-  EXPECT_EQ(names.size(), 15U);
+  EXPECT_EQ(names.size(), 16U);
 }
 
 }  // namespace
