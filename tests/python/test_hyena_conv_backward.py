@@ -148,9 +148,10 @@ def test_ranks_that_need_different_gradients_fail(device, taps):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [BF16, F16, F32])
 @pytest.mark.parametrize("length", [33, 1000, 8191, 16384, 20000, 2**20 + 2])
-def test_any_length_filter_and_group(device, length, dtype):
-    for taps, (batch, groups) in itertools.product([1, 16, 60, 200, length], [(1, 24), (3, 6)]):
-        args = arguments(device, length, taps, batch, 24, groups, dtype, F32)
+@pytest.mark.parametrize("taps", [1, 16, 60, 200, None])
+def test_any_length_filter_and_group(device, taps, length, dtype):
+    for batch, groups in (1, 24), (3, 6):
+        args = arguments(device, length, taps or length, batch, 24, groups, dtype, F32)
         incoming = noise_for(args)
         got = gradients(shapejit.hyena_conv, args, incoming)
         assert_near(got, exact(args, incoming), dtype)
