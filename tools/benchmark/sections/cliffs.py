@@ -18,20 +18,21 @@ from benchmark.timing import Arguments, Replay, gpu_time
 TOLERANCE = 2.6e-3
 SAMPLES = 1 << 25  # of all channels together, at a power of two
 GROUP_DIM = 16  # of filters that are shorter than the sequence
-POWERS = range(11, 18)
+MOST_CHANNELS = 8192  # shorter sequences fill the GPU with batch rows
+POWERS = range(2, 18)
 
 
 def _noise(*sizes: int) -> Tensor:
     return torch.randn(sizes, device=inputs.DEVICE, dtype=torch.bfloat16)
 
 
-# Each gives x1, x2 and v, from the channels and the length.
-LAYOUTS: dict[str, Callable[[int, int], tuple[Tensor, ...]]] = {
-    "contiguous": lambda d, n: _noise(3, 1, d, n).unbind(),
-    "channels last": lambda d, n: _noise(3, 1, n, d).mT.unbind(),
-    "thirds of a projection": lambda d, n: _noise(1, n, 3 * d).mT.chunk(3, 1),
-    "only the gate channels last": lambda d, n: (_noise(1, n, d).mT, *_noise(2, 1, d, n)),
-    "rows off alignment": lambda d, n: _noise(3, 1, d, n + 1)[..., 1:].unbind(),
+# Each gives x1, x2 and v, from the batch rows, the channels and the length.
+LAYOUTS: dict[str, Callable[[int, int, int], tuple[Tensor, ...]]] = {
+    "contiguous": lambda b, d, n: _noise(3, b, d, n).unbind(),
+    "channels last": lambda b, d, n: _noise(3, b, n, d).mT.unbind(),
+    "thirds of a projection": lambda b, d, n: _noise(b, n, 3 * d).mT.chunk(3, 1),
+    "only the gate channels last": lambda b, d, n: (_noise(b, n, d).mT, *_noise(2, b, d, n)),
+    "rows off alignment": lambda b, d, n: _noise(3, b, d, n + 1)[..., 1:].unbind(),
 }
 
 
@@ -40,11 +41,12 @@ class Case(NamedTuple):
     channels: int
     length: int
     taps: int | None  # or else as many as samples, for each channel
+    batch: int = 1
 
     def make(self) -> Arguments:
         taps, group_dim = (self.taps, GROUP_DIM) if self.taps else (self.length, 1)
         h = inputs.noise((self.channels // group_dim, taps), torch.bfloat16 if self.taps else torch.float32)
-        signals = LAYOUTS[self.layout](self.channels, self.length)
+        signals = LAYOUTS[self.layout](self.batch, self.channels, self.length)
         return *signals, h, inputs.noise((self.channels,)), len(h), group_dim
 
     def check(self, got: Tensor, arguments: Arguments) -> None:
@@ -69,8 +71,11 @@ def by_layout(taps: int | None) -> list[Case]:
 def by_length(taps: int | None) -> Iterator[Case]:
     """Each side of every step in the cost, and then the power of two."""
     for power in (1 << bits for bits in POWERS):
-        for length in (power + 1, power * 5 // 4, power * 5 // 4 + 1, power * 13 // 8, 2 * power - 1, 2 * power):
-            yield Case("contiguous", SAMPLES // (2 * power), length, taps)
+        rows = SAMPLES // (2 * power)
+        channels = min(rows, MOST_CHANNELS)
+        steps = power + 1, power * 9 // 8 + 1, power * 5 // 4, power * 5 // 4 + 1, power * 13 // 8
+        for length in sorted({*steps, 2 * power - 1, 2 * power}):
+            yield Case("contiguous", channels, length, taps, rows // channels)
 
 
 def prepare(request: Request) -> dict[str, Job]:
@@ -80,7 +85,7 @@ def prepare(request: Request) -> dict[str, Job]:
     for _, cases in wanted.values():
         for case in cases:
             with suppress(Exception):  # what fails here fails again in its row, which reports it
-                shapejit.hyena_conv(*case._replace(channels=GROUP_DIM).make())
+                shapejit.hyena_conv(*case._replace(channels=GROUP_DIM, batch=1).make())
     return {name: partial(measure, cases) for name, (measure, cases) in wanted.items()}
 
 
