@@ -25,8 +25,6 @@ class DirectFilter {
       reinterpret_cast<float*>(shared_.taps)[k] = taps.value(k);
   }
 
-  __device__ __forceinline__ float with_remainder(float bias) const { return bias; }
-
   // Adds the convolution to `sums`. `own` is this lane's first quad in a row of x2 * v.
   __device__ __forceinline__ void apply(float (&sums)[kQuads][4], const Quad* own) const {
     Taps later = shared_.taps[0];

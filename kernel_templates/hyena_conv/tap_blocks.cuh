@@ -24,17 +24,6 @@ struct Lines {
   int zeros;     // the same for a quad that stands for all before the sequence
 };
 
-// What a filter's terms have lost in all. As one more tap, it lets a filter that removes a signal's mean still do so.
-// Its place is just after the largest, where it meets no sample that a far greater product does not.
-struct Loss {
-  static constexpr u32 kLags = 1024;
-
-  float sum = 0;
-  u32 largest = 0;  // the leading bits of that tap's size, and then an even lag
-
-  __device__ __forceinline__ int lag() const { return largest % kLags; }
-};
-
 // The taps of kHeldBlocks neighbouring Toeplitz blocks, in a warp's shared memory.
 template <class Half>
 class TapBlocks {
@@ -82,9 +71,7 @@ class TapBlocks {
       float size = 0;
 #pragma unroll
       for (const float tap : taps) size = fmaxf(size, fabsf(tap));
-      const u32 lag = least<u32>(larger(first + kOwn, 0), taps_used & ~1U);
-      loss = {loss.sum + sum_of_lanes(own_loss),
-              larger(loss.largest, largest_across_warp(bit_cast<u32>(size) / Loss::kLags * Loss::kLags | lag))};
+      loss.add(own_loss, Loss::rank_of(size, least<u32>(larger(first + kOwn, 0), taps_used & ~1U)));
     }
     __syncwarp();
 #pragma unroll

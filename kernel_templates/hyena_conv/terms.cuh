@@ -45,10 +45,28 @@ struct TapScale {
   __device__ __forceinline__ float inverse() const { return bit_cast<float>((exponent - 13) << 23); }
 };
 
-__device__ __forceinline__ float sum_of_lanes(float own) {
+// What a filter's terms have lost in all. As one more tap, it lets a filter that removes a signal's mean still do so.
+// Its place is just after the largest, where it meets no sample that a far greater product does not.
+struct Loss {
+  static constexpr u32 kLags = 1024;
+
+  float sum = 0;
+  u32 largest = 0;
+
+  // The leading bits of a tap's size, and then the lag that it suggests.
+  static __device__ __forceinline__ u32 rank_of(float tap, u32 lag) {
+    return bit_cast<u32>(fabsf(tap)) / kLags * kLags | lag;
+  }
+
+  // From every lane.
+  __device__ __forceinline__ void add(float own, u32 rank) {
 #pragma unroll
-  for (int distance = 1; distance < 32; distance *= 2) own += __shfl_xor_sync(~0U, own, distance);
-  return own;
-}
+    for (int distance = 1; distance < 32; distance *= 2) own += __shfl_xor_sync(~0U, own, distance);
+    sum += own;
+    largest = larger(largest, largest_across_warp(rank));
+  }
+
+  __device__ __forceinline__ int lag() const { return largest % kLags; }
+};
 
 }  // namespace shapejit

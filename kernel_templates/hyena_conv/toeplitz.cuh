@@ -37,18 +37,18 @@ class ToeplitzFilter {
 #pragma unroll
     for (int i = 0; i < 2 * kEntries; ++i) taps[i / 2][i % 2] = line.value(i / 2 * 32 - i % 2);
     if constexpr (Split::kScaled) scale_into_range(taps);
-    remainder_ = 0;
+    float lost = 0;
+    u32 rank = 0;
 #pragma unroll
     for (int n = 0; n < kEntries; ++n) {
       const Split terms = Split::of(taps[n][0], taps[n][1]);
-      if constexpr (Split::kCut) remainder_ += terms.lost(0, taps[n][0]);
+      lost += terms.lost(0, taps[n][0]);
+      rank = larger(rank, Loss::rank_of(taps[n][0], larger(32 * n + lane - kMargin + 3, 0) & ~3));
       shared_.entries[32 * n + lane] = {terms};
     }
-    if constexpr (Split::kCut) remainder_ = sum_of_lanes(remainder_);
+    loss_ = {};
+    if constexpr (Split::kCut) loss_.add(lost, rank);
   }
-
-  // The first tap makes up for all that the terms have lost, so that a filter that removes a signal's mean still does.
-  __device__ __forceinline__ float with_remainder(float bias) const { return Split::kCut ? bias + remainder_ : bias; }
 
   // Adds the convolution to `sums`. `own` is this lane's first quad in a row of x2 * v.
   __device__ __forceinline__ void apply(float (&sums)[kQuads][4], const Quad* own) const {
@@ -71,6 +71,11 @@ class ToeplitzFilter {
 #pragma unroll
     for (int i = 0; i < 8; ++i)
       sums[i / 4][i % 4] += halves[i % 4 / 2][i / 4 * 2 + i % 2] * (Split::kScaled ? unscale_ : 1);
+    if constexpr (Split::kCut) {
+      const Quad* earlier = own - least(loss_.lag(), kHalo) / 4;
+#pragma unroll
+      for (int i = 0; i < 8; ++i) sums[i / 4][i % 4] += loss_.sum * earlier[i / 4 * 32][i % 4];
+    }
   }
 
  private:
@@ -85,7 +90,8 @@ class ToeplitzFilter {
   }
 
   Shared& shared_;
-  float unscale_ = 1, remainder_ = 0;
+  float unscale_ = 1;
+  Loss loss_;
 };
 
 }  // namespace shapejit

@@ -79,8 +79,7 @@ __device__ __forceinline__ void convolve_tile(Tile& tile, const Quads<kSignalQua
     loaded = wanted;
     Sums sums;
 #pragma unroll
-    for (int i = 0; i < 4 * kQuads; ++i)
-      sums[i / 4][i % 4] = filter.with_remainder(bias) * signals[c][kHaloQuads + i / 4][i % 4];
+    for (int i = 0; i < 4 * kQuads; ++i) sums[i / 4][i % 4] = bias * signals[c][kHaloQuads + i / 4][i % 4];
     convolve(sums, signals[c], filter, shared);
 #pragma unroll
     for (int i = 0; i < 4 * kQuads; ++i) sums[i / 4][i % 4] *= tile.quads[c][i / 4][i % 4];

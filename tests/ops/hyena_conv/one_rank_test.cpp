@@ -158,14 +158,16 @@ TEST_P(Hyena, SegmentsOfEverySizeAreRight) {
 }
 
 // The largest taps and the largest samples meet only past the end, so the result is far smaller than their product.
-TEST_P(Hyena, SegmentsAreAccurateWhereSignalAndFilterBothGrow) {
-  Engine segments = engine_with_plan("segments");
-  Signals signals({.channels = 1, .groups = 1, .length = 760, .taps = 760, .filter_dtype = DType::f32, .bias = false},
-                  1);
-  for (std::int64_t t = 0; t < 760; ++t) {
-    for (Array* each : {&signals.v, &signals.h}) each->set(t, each->get(t) * (t < 400 ? 1 : 1e7));
+TEST_P(Hyena, TheTensorCoresAreAccurateWhereSignalAndFilterBothGrow) {
+  for (const auto& [plan, length] : {std::pair{"segments", 760}, {"toeplitz", 256}}) {
+    Engine chosen = engine_with_plan(plan);
+    Signals signals(
+        {.channels = 1, .groups = 1, .length = length, .taps = length, .filter_dtype = DType::f32, .bias = false}, 1);
+    for (std::int64_t t = length / 2 + 1; t < length; ++t) {
+      for (Array* each : {&signals.v, &signals.h}) each->set(t, each->get(t) * 1e7);
+    }
+    EXPECT_TRUE(ConvolutionTrial(chosen, signals).gives(signals.expected())) << plan;
   }
-  EXPECT_TRUE(ConvolutionTrial(segments, signals).gives(signals.expected()));
 }
 
 TEST_P(Hyena, SegmentsOfF16TakeLargeProductsAndTapsOfAnyRange) {
