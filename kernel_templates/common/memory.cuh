@@ -88,6 +88,55 @@ __device__ __forceinline__ void store_chunk_for_good(void* address, const Chunk&
 #endif
 }
 
+// Eight or sixteen bytes of any type, which are not needed again.
+template <class T>
+__device__ __forceinline__ T load_for_good(const T* address) {
+#ifdef SHAPEJIT_EMULATOR
+  return *address;
+#else
+  if constexpr (sizeof(T) == 8) {
+    u64 bits;
+    asm volatile("ld.global.cs.b64 %0, [%1];" : "=l"(bits) : "l"(address) : "memory");
+    return bit_cast<T>(bits);
+  } else {
+    return bit_cast<T>(load_chunk<Reuse::never>(address));
+  }
+#endif
+}
+
+// Eight or sixteen bytes in one access, which the compiler might otherwise split.
+template <Reuse Hint, class T>
+__device__ __forceinline__ void store_whole(T* address, const T& value) {
+#ifdef SHAPEJIT_EMULATOR
+  *address = value;
+#else
+  if constexpr (sizeof(T) == 8 && Hint == Reuse::never) {
+    asm volatile("st.global.cs.b64 [%1], %0;" : : "l"(bit_cast<u64>(value)), "l"(address) : "memory");
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("st.global.b64 [%1], %0;" : : "l"(bit_cast<u64>(value)), "l"(address) : "memory");
+  } else if constexpr (Hint == Reuse::never) {
+    store_chunk_for_good(address, bit_cast<Chunk>(value));
+  } else {
+    const Chunk c = bit_cast<Chunk>(value);
+    asm volatile("st.global.v4.u32 [%4], {%0, %1, %2, %3};"
+                 :
+                 : "r"(c.word[0]), "r"(c.word[1]), "r"(c.word[2]), "r"(c.word[3]), "l"(address)
+                 : "memory");
+  }
+#endif
+}
+
+inline constexpr u32 kLineBytes = 128;
+
+// Leaves an aligned line undefined, so that the L2 need not write it to memory.
+__device__ __forceinline__ void discard_line(void* line) {
+#ifdef SHAPEJIT_EMULATOR
+  memset(line, 0xff, kLineBytes);
+#else
+  asm volatile("discard.global.L2 [%0], 128;" : : "l"(line) : "memory");
+#endif
+}
+
 __device__ __forceinline__ void prefetch_to_l2([[maybe_unused]] const void* address) {
 #ifndef SHAPEJIT_EMULATOR
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address) : "memory");

@@ -1,7 +1,7 @@
 // A few elements that move in one access, and stay packed in registers.
 #pragma once
 
-#include "shapejit/common/types.cuh"
+#include "shapejit/common/memory.cuh"
 
 namespace shapejit {
 
@@ -92,10 +92,12 @@ struct Line {
   __device__ __forceinline__ T* at(int index) const { return data + (Aligned ? index : index * stride); }
   __device__ __forceinline__ float value(int index) const { return has(index) ? float(*at(index)) : 0; }
 
-  template <int N>
+  template <int N, Reuse Hint = Reuse::often>
   __device__ __forceinline__ Pack<T, N> load(int first) const {
     Pack<T, N> pack{};
-    if constexpr (Aligned) {
+    if constexpr (Aligned && Hint == Reuse::never) {
+      if (has(first)) pack = load_for_good(reinterpret_cast<const Pack<T, N>*>(at(first)));
+    } else if constexpr (Aligned) {
       if (has(first)) pack = *reinterpret_cast<const Pack<T, N>*>(at(first));
     } else {
 #pragma unroll
@@ -107,9 +109,11 @@ struct Line {
     return pack;
   }
 
-  template <int N>
+  template <Reuse Hint = Reuse::often, int N>
   __device__ __forceinline__ void store(int first, const Pack<T, N>& pack) const {
-    if constexpr (Aligned) {
+    if constexpr (Aligned && Hint != Reuse::often) {
+      if (has(first)) store_whole<Hint>(reinterpret_cast<Pack<T, N>*>(at(first)), pack);
+    } else if constexpr (Aligned) {
       if (has(first)) *reinterpret_cast<Pack<T, N>*>(at(first)) = pack;
     } else {
 #pragma unroll

@@ -181,17 +181,15 @@ __device__ __forceinline__ void prefetch_weights(const Out& out, const Weight& w
 
 __global__ void __launch_bounds__(kThreads, 1)
     linear(const Out out, const X x, const Weight weight, const Bias bias,
-           const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message message) {
+           const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow flow) {
   if constexpr (kRanks == 1) {
     multiply(out, x, weight, bias, true, [](u64 addresses) {
       wait_for_predecessor(addresses);
       admit_successor();
     });
   } else {
-    wait_for_predecessor(
-        addresses_of(out.view.data, x.view.data, weight.view.data, bias.view.data, peers.heap[peers.rank]));
-    Exchange<kRanks> exchange(peers, message);
-    exchange.send<X::Unit>([&](u64 i) { return x.unit(i); });
+    Exchange<kRanks> exchange(peers, flow, addresses_of(out.view.data, x.view.data, weight.view.data, bias.view.data));
+    exchange.send<X::Unit>([&](u64 i) { return *x.unit(i); });
     if (exchange.only_sends()) return;
     prefetch_weights(out, weight);
     const bool arrived = exchange.receive();

@@ -7,13 +7,10 @@
 
 using namespace shapejit;
 
-__global__ void refusal(const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message message,
+__global__ void refusal(const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow flow,
                         const abi::TeamTable* table) {
-  wait_for_predecessor();
-  const abi::HeapHeader& home = *peers.heap[peers.rank];
-  const u32 epoch = static_cast<u32>(load_relaxed(&home.calls) >> 32);
-  Exchange<kRanks> exchange(peers, message);
-  exchange.send<Chunk>([](u64) -> const Chunk* { return nullptr; });
+  Exchange<kRanks> exchange(peers, flow);
+  exchange.send_nothing();
 
   const u64* arrivals = table->arrivals[threadIdx.x];
   const u64 own_arrivals = load_relaxed(&arrivals[peers.rank]);
@@ -23,8 +20,7 @@ __global__ void refusal(const __grid_constant__ abi::Peers<kRanks> peers, const 
     fault = await_peer(peers, kRanks, peer, [&] {
       // In this order: a peer that is at a barrier of a later launch has raised its flag before.
       const bool at_barrier = load_acquire(&arrivals[peer]) > own_arrivals;
-      const u64 flag = load_acquire(&home.flags[epoch % 2][peer][0]);
-      exchanges = flag != 0 && flag >> 32 == epoch;
+      exchanges = exchange.has_begun(peer);
       return exchanges || at_barrier;
     });
     if (fault == 0 && !exchanges) fault = fail_group(peers, kRanks, abi::kFaultMismatch, peer);

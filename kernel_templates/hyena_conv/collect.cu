@@ -1,5 +1,5 @@
-// Sends one piece of the convolved sequences back to the ranks that hold their samples, multiplies what arrives by x1,
-// and transposes it into the output. Bound by the link's bandwidth.
+// Sends the convolved sequences back to the ranks that hold their samples, multiplies what arrives by x1, and
+// transposes it into the output. What does not arrive is NaN. Bound by the link's bandwidth.
 //
 // Constants: T, kRanks, kAligned, kOutAligned.
 #include "shapejit/hyena_conv/trade.cuh"
@@ -15,42 +15,53 @@ __device__ __forceinline__ Quad gated(const Pack<Sum, 4>& sums, const Quad& gate
   }
 }
 
-__global__ void __launch_bounds__(32 * kTradeWarps, 1)
-    collect(const Rows out, const Rows whole, const Rows x1, const Extent extent,
-            const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
-  Trade trade(extent, piece);
-  wait_for_predecessor();
-  Exchange<kRanks> exchange(peers, piece);
-  exchange.send_parts([&](int holder, char* slot, u32 part) {
-    trade.for_part(part, exchange.parts(), [&](u32 number) {
-      const Spot spot = trade.in_whole(number, peers.rank, holder);
-      TradedTile tile;
-      tile.load<kAligned>(whole, spot);
-      if (exchange.healthy()) trade.put(slot, tile, number, peers.rank, spot);
-    });
-  });
-  if (exchange.only_sends()) return;
-  const bool arrived = exchange.receive();
-  admit_successor();
-  if (!arrived) {
-    // A failed group stays failed, so the last piece can answer for all.
-    if (!trade.is_last_piece()) return;
-    trade.take_all_pieces();
-  }
+struct Gated {
+  TradedTile sums;
+  Tile gates;
+};
 
-  trade.for_received([&](int owner, u32 first) {
-    const u32 number = first + threadIdx.x / 32;
-    const Spot spot = trade.at_home(number, owner);
-    Tile tile;
-    if (arrived) {
-      TradedTile sums;
-      trade.take(sums, exchange.received(owner), number, owner, spot);
-      tile.load<kAligned>(x1, spot);
-      Tile::for_each([&](int c, int q) { tile.quads[c][q] = gated(sums.quads[c][q], tile.quads[c][q]); });
-    } else {
-      memset(&tile, 0xff, sizeof(tile));
-    }
-    __syncthreads();
-    store_transposed<kTradeWarps, kOutAligned>(out, tile, trade.at_home(first + threadIdx.x % kTradeWarps, owner));
-  });
+__global__ void __launch_bounds__(32 * kTradeWarps + abi::kSignalThreads, 1)
+    collect(const Rows out, const Rows whole, const Rows x1, const Extent extent,
+            const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow flow) {
+  const u32 warp = threadIdx.x / 32;
+  Trading pipeline(peers, flow);
+  const auto fill = [&](const Part& part) {
+    const Trade trade(extent, flow, part);
+    trade.for_stretches([&](u32 first) {
+      const Turn own = trade.first_turn(first, warp);
+      const auto load = [&](int passed) {
+        TradedTile tile;
+        tile.load<kAligned, Reuse::never>(whole, trade.in_whole(Trade::later(own, passed), peers.rank));
+        return tile;
+      };
+      trade.for_sets<kSetsInFlight<1>>(load, [&](int passed, const TradedTile& tile) {
+        const Turn turn = Trade::later(own, passed);
+        trade.put(pipeline.outbox(turn.peer), tile, turn, peers.rank);
+      });
+    });
+  };
+  const auto drain = [&](const Part& part, bool arrived) {
+    const Trade trade(extent, flow, part);
+    trade.for_stretches([&](u32 first) {
+      const Turn own = trade.first_turn(first, warp), written = trade.first_turn(first, threadIdx.x % kTradeWarps);
+      const auto load = [&](int passed) {
+        const Turn turn = Trade::later(own, passed);
+        Gated loaded;
+        loaded.gates.load<kAligned, Reuse::never>(x1, trade.at_home(turn));
+        loaded.sums = trade.take(pipeline.received(turn.peer), turn, turn.peer);
+        return loaded;
+      };
+      trade.for_sets<kSetsInFlight<2>>(load, [&](int passed, const Gated& loaded) {
+        Tile tile;
+        Tile::for_each(
+            [&](int c, int q) { tile.quads[c][q] = gated(loaded.sums.quads[c][q], loaded.gates.quads[c][q]); });
+        if (!arrived) memset(&tile, 0xff, sizeof(tile));
+        const auto sync = [] { Trading::sync_workers(); };
+        if (first != 0 || passed != 0) sync();
+        store_transposed<kTradeWarps, kOutAligned, Reuse::never>(out, tile,
+                                                                 trade.at_home(Trade::later(written, passed)), sync);
+      });
+    });
+  };
+  pipeline.run(fill, drain);
 }

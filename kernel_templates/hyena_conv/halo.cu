@@ -14,25 +14,22 @@ using Kept = Wide<T>;
 
 __global__ void __launch_bounds__(kMessageThreads)
     halo(const History history, const Rows x2, const Rows v, const Extent extent, const Filters filters,
-         const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
+         const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow piece) {
   const u32 reach = filters.length == 0 ? 0 : filters.length - 1;
   const u32 first = piece.first_byte / sizeof(Kept);
   const u32 count = piece.bytes / sizeof(Kept);
 
-  wait_for_predecessor();
   Exchange<kRanks> exchange(peers, piece);
-  exchange.send_parts([&](int peer, char* slot, u32 part) {
-    const int chunk = chunk_wanted(peers.rank, peer, extent.chunks, kRanks);
-    if (chunk == kNobody || !exchange.healthy()) return;
-    const auto sample = [&](const Rows& rows, u32 i) {
-      const u32 row = (first + i) / reach;
-      return float(*address_in<T>(rows, row / extent.channels, row % extent.channels,
-                                  (chunk + 1) * extent.chunk_length - reach + (first + i) % reach));
-    };
-#pragma unroll 1
-    for (u32 i = part * kMessageThreads + threadIdx.x; i < count; i += exchange.parts() * kMessageThreads)
-      reinterpret_cast<Kept*>(slot)[i] = Kept(product_of<T>(sample(x2, i), sample(v, i)));
-  });
+  const auto chunk_for = [&](int peer) { return chunk_wanted(peers.rank, peer, extent.chunks, kRanks); };
+  exchange.send_each<Kept>([&](int peer) { return chunk_for(peer) != kNobody; },
+                           [&](int peer, u32 i) {
+                             const u32 row = i / reach;
+                             const u32 time = (chunk_for(peer) + 1) * extent.chunk_length - reach + i % reach;
+                             const auto sample = [&](const Rows& rows) {
+                               return float(*address_in<T>(rows, row / extent.channels, row % extent.channels, time));
+                             };
+                             return Kept(product_of<T>(sample(x2), sample(v)));
+                           });
   if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
   admit_successor();
@@ -44,6 +41,6 @@ __global__ void __launch_bounds__(kMessageThreads)
     Kept* kept = static_cast<Kept*>(history.data) + u64{chunk} * extent.batch * extent.channels * reach + first;
 #pragma unroll 1
     for (u32 i = blockIdx.x * kMessageThreads + threadIdx.x; i < count; i += gridDim.x * kMessageThreads)
-      kept[i] = from == kNobody || !arrived ? Kept{} : reinterpret_cast<const Kept*>(exchange.received(from))[i];
+      kept[i] = from == kNobody || !arrived ? Kept{} : exchange.received<Kept>(from)[i];
   }
 }

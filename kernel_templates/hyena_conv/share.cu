@@ -9,13 +9,12 @@ using namespace shapejit;
 
 __global__ void __launch_bounds__(kMessageThreads)
     share(const Filters all, const Filters own, const Extent extent, const __grid_constant__ abi::Peers<kRanks> peers,
-          const abi::Message piece) {
+          const abi::Flow piece) {
   const u32 channels = extent.channels / kRanks;
   const u64 taps = channels == 0 ? 0 : u64{channels / own.group_dim} * own.length;
 
-  wait_for_predecessor();
   Exchange<kRanks> exchange(peers, piece);
-  exchange.send_values<float>(piece.bytes, [&](u64 i) {
+  exchange.send<float>([&](u64 i) {
     return i < taps ? taps_of<H, false>(own, i / own.length, 0).value(i % own.length) : bias_of(own, i - taps);
   });
   if (exchange.only_sends()) return;
@@ -31,6 +30,6 @@ __global__ void __launch_bounds__(kMessageThreads)
     const u64 i = piece.first_byte / sizeof(float) + job % count;
     float* place = i < taps ? static_cast<float*>(all.taps) + rank * taps + i
                             : static_cast<float*>(all.bias) + rank * channels + (i - taps);
-    *place = reinterpret_cast<const float*>(exchange.received(rank))[job % count];
+    *place = exchange.received<float>(rank)[job % count];
   }
 }

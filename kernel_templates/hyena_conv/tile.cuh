@@ -68,31 +68,37 @@ struct TileOf {
     for (int i = 0; i < kTileChannels * kQuads; ++i) visit(i / kQuads, i % kQuads);
   }
 
-  template <bool Aligned>
+  template <bool Aligned, Reuse Hint = Reuse::often>
   __device__ __forceinline__ void load(const Rows& rows, const Spot& spot) {
-    for_each(
-        [&](int c, int q) { quads[c][q] = spot.line<Aligned, Sample>(rows, c).template load<4>(q * kQuadsApart); });
+    for_each([&](int c, int q) {
+      quads[c][q] = spot.line<Aligned, Sample>(rows, c).template load<4, Hint>(q * kQuadsApart);
+    });
   }
 
-  template <bool Aligned>
+  template <bool Aligned, Reuse Hint = Reuse::often>
   __device__ __forceinline__ void store(const Rows& rows, const Spot& spot) const {
-    for_each([&](int c, int q) { spot.line<Aligned, Sample>(rows, c).store(q * kQuadsApart, quads[c][q]); });
+    for_each(
+        [&](int c, int q) { spot.line<Aligned, Sample>(rows, c).template store<Hint>(q * kQuadsApart, quads[c][q]); });
   }
 };
 
 using Tile = TileOf<T>;
 
-// The whole block calls this, and must pass a barrier before it does so again. A thread writes a part of the tile of
-// warp threadIdx.x % Warps, which is at `source`. The stage is the dynamic shared memory.
-template <int Warps, bool Aligned>
-__device__ __forceinline__ void store_transposed(const Rows& out, const Tile& own, const Spot& source) {
+struct SyncBlock {
+  __device__ __forceinline__ void operator()() const { __syncthreads(); }
+};
+
+// The block's first `Warps` call this, and must pass `sync` before they do so again. A thread writes a part of the tile
+// of warp threadIdx.x % Warps, which is at `source`. The stage is the dynamic shared memory.
+template <int Warps, bool Aligned, Reuse Hint = Reuse::often, class Sync = SyncBlock>
+__device__ __forceinline__ void store_transposed(const Rows& out, const Tile& own, const Spot& source, Sync sync = {}) {
   constexpr int kPitch = kTileSamples + (Warps * sizeof(Quad) < 128 ? 2 : 1);  // spreads a row over all banks
   static_assert(kPitch * 4 <= kStageElements);
   Quad* stage = dynamic_shared<Quad>();
 #pragma unroll
   for (int n = 0; n < 4 * kQuads; ++n)
     stage[threadIdx.x / 32 * kPitch + 32 * n + threadIdx.x % 32] = across(own.quads, n / 4, n % 4);
-  __syncthreads();
+  sync();
 
   const int lane = threadIdx.x / Warps;
   T* first = address_in<T>(out, source.batch, source.channel, source.time + 4 * lane);
@@ -101,7 +107,7 @@ __device__ __forceinline__ void store_transposed(const Rows& out, const Tile& ow
     const int sample = n / 4 * kQuadsApart + n % 4;
     const Line<T, Aligned> row{first + sample * out.time_stride, out.channel_stride,
                                4 * lane + sample < source.samples ? source.channels : 0};
-    row.store(0, stage[threadIdx.x % Warps * kPitch + 32 * n + lane]);
+    row.template store<Hint>(0, stage[threadIdx.x % Warps * kPitch + 32 * n + lane]);
   }
 }
 

@@ -13,28 +13,23 @@ using namespace shapejit::backward;
 
 __global__ void __launch_bounds__(kMessageThreads)
     halos(const Halos kept, const __grid_constant__ Window work, const Parameters parameters,
-          const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
+          const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow piece) {
   const Extent& extent = work.extent;
   const u32 reach = larger(parameters.length, 1U) - 1;
   const u32 stretch = extent.batch * extent.channels * reach;
   const u32 first = piece.first_byte / sizeof(T), count = piece.bytes / sizeof(T);
 
-  wait_for_predecessor();
   Exchange<kRanks> exchange(peers, piece);
-  exchange.send_parts([&](int peer, char* slot, u32 part) {
-    if (!are_neighbours(peers.rank, peer, extent.chunks, kRanks) || !exchange.healthy()) return;
-#pragma unroll 1
-    for (u32 i = part * kMessageThreads + threadIdx.x; i < count; i += exchange.parts() * kMessageThreads) {
-      const u32 chunk = (first + i) / stretch, row = (first + i) % stretch / reach;
-      const bool is_u = (peer >= peers.rank) == (chunk == 0);
-      const u32 time = chunk * extent.chunk_length + (is_u ? extent.chunk_length - reach : 0) + (first + i) % reach;
-      const auto factor = [&](int input) {
-        const Rows& rows = work.inputs[input + (is_u ? 0 : 2)].rows;
-        return rows.data == nullptr ? 0
-                                    : float(*address_in<T>(rows, row / extent.channels, row % extent.channels, time));
-      };
-      reinterpret_cast<T*>(slot)[i] = T(factor(0) * factor(1));
-    }
+  const auto is_neighbour = [&](int peer) { return are_neighbours(peers.rank, peer, extent.chunks, kRanks); };
+  exchange.send_each<T>(is_neighbour, [&](int peer, u32 i) {
+    const u32 chunk = i / stretch, row = i % stretch / reach;
+    const bool is_u = (peer >= peers.rank) == (chunk == 0);
+    const u32 time = chunk * extent.chunk_length + (is_u ? extent.chunk_length - reach : 0) + i % reach;
+    const auto factor = [&](int input) {
+      const Rows& rows = work.inputs[input + (is_u ? 0 : 2)].rows;
+      return rows.data == nullptr ? 0 : float(*address_in<T>(rows, row / extent.channels, row % extent.channels, time));
+    };
+    return T(factor(0) * factor(1));
   });
   if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
@@ -43,7 +38,7 @@ __global__ void __launch_bounds__(kMessageThreads)
   if (blockIdx.x == 0 && threadIdx.x == 0) *kept.poison = arrived ? 0 : not_a_number();
   const auto from = [&](int rank, u32 i) {
     const bool sends = arrived && rank >= 0 && are_neighbours(rank, peers.rank, extent.chunks, kRanks);
-    return sends ? reinterpret_cast<const T*>(exchange.received(rank))[i] : T{};
+    return sends ? exchange.received<T>(rank)[i] : T{};
   };
 #pragma unroll 1
   for (u32 i = blockIdx.x * kMessageThreads + threadIdx.x; i < count; i += gridDim.x * kMessageThreads) {

@@ -77,21 +77,18 @@ __device__ __forceinline__ void take(const Mixer& mixer, const Strided& given, c
 
 __global__ void __launch_bounds__(kMessageThreads)
     pass_on(const __grid_constant__ Mixer mixer, const Split split, const __grid_constant__ State given, const i64 turn,
-            const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
+            const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow piece) {
   const int chunk = static_cast<int>(turn), depth = depth_of(mixer, kWhat), sent = sent_depth(mixer, kWhat);
   const u32 columns = mixer.channels * (kWhat == Carried::rows ? 3 : 1), count = piece.bytes / sizeof(float);
   const u32 thread = blockIdx.x * kMessageThreads + threadIdx.x, threads = gridDim.x * kMessageThreads;
   const u64 first = piece.first_byte / sizeof(float);
-  wait_for_predecessor();
   Exchange<kRanks> exchange(peers, piece);
-  exchange.send_parts([&](int peer, char* slot, u32 part) {
-    if (!is_wanted(mixer, kWhat, place_of(peers.rank, chunk, kRanks), peer, kRanks) || !exchange.healthy()) return;
-#pragma unroll 1
-    for (u32 i = part * kMessageThreads + threadIdx.x; i < count; i += exchange.parts() * kMessageThreads) {
-      const Cell cell(first + i, columns, sent);
-      reinterpret_cast<float*>(slot)[i] = value_to_send(Row(mixer, cell.batch_row, chunk), split, cell);
-    }
-  });
+  exchange.send<float>(
+      [&](int peer) { return is_wanted(mixer, kWhat, place_of(peers.rank, chunk, kRanks), peer, kRanks); },
+      [&](u64 i) {
+        const Cell cell(i, columns, sent);
+        return value_to_send(Row(mixer, cell.batch_row, chunk), split, cell);
+      });
   if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
   admit_successor();
@@ -103,7 +100,7 @@ __global__ void __launch_bounds__(kMessageThreads)
 #pragma unroll 1
     for (u32 i = thread; i < count; i += threads) {
       take(mixer, part_of(given), target, chunk, Cell(first + i, columns, sent),
-           [&](int rank) { return reinterpret_cast<const float*>(exchange.received(rank))[i]; });
+           [&](int rank) { return exchange.received<float>(rank)[i]; });
     }
     // What lies before the whole sequence.
     const i64 start = i64{target.place} * mixer.length;

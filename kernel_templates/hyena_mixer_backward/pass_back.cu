@@ -78,24 +78,20 @@ using Kind = Choose<kWhat == Carried::modes, Modes, Samples>::type;
 
 __global__ void __launch_bounds__(kMessageThreads)
     pass_back(const __grid_constant__ Mixer mixer, const __grid_constant__ Backward backward, const i64 turn,
-              const __grid_constant__ abi::Peers<kRanks> peers, const abi::Message piece) {
+              const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow piece) {
   const int chunk = static_cast<int>(turn);
   const u32 count = piece.bytes / sizeof(Kind::Value);
-  const auto cell_at = [&](u32 i) {
-    return Cell(piece.first_byte / sizeof(Kind::Value) + i, mixer.channels * (kWhat == Carried::rows ? 3 : 1),
-                sent_depth(mixer, kWhat));
+  const auto cell_at = [&](u64 i) {
+    return Cell(i, mixer.channels * (kWhat == Carried::rows ? 3 : 1), sent_depth(mixer, kWhat));
   };
-  wait_for_predecessor();
   Exchange<kRanks> exchange(peers, piece);
-  exchange.send_parts([&](int peer, char* slot, u32 part) {
-    if (!is_wanted_back(mixer, kWhat, place_of(peers.rank, chunk, kRanks), peer, kRanks) || !exchange.healthy()) return;
-#pragma unroll 1
-    for (u32 i = part * kMessageThreads + threadIdx.x; i < count; i += exchange.parts() * kMessageThreads) {
-      const Cell cell = cell_at(i);
-      const Row row(mixer, cell.batch_row, chunk);
-      reinterpret_cast<Kind::Value*>(slot)[i] = Kind::to_send(row, {mixer, backward, row.index}, cell);
-    }
-  });
+  exchange.send<Kind::Value>(
+      [&](int peer) { return is_wanted_back(mixer, kWhat, place_of(peers.rank, chunk, kRanks), peer, kRanks); },
+      [&](u64 i) {
+        const Cell cell = cell_at(i);
+        const Row row(mixer, cell.batch_row, chunk);
+        return Kind::to_send(row, {mixer, backward, row.index}, cell);
+      });
   if (exchange.only_sends()) return;
   const bool arrived = exchange.receive();
   admit_successor();
@@ -103,7 +99,7 @@ __global__ void __launch_bounds__(kMessageThreads)
 
 #pragma unroll 1
   for (u32 i = blockIdx.x * kMessageThreads + threadIdx.x; arrived && i < count; i += gridDim.x * kMessageThreads) {
-    const Cell cell = cell_at(i);
+    const Cell cell = cell_at(piece.first_byte / sizeof(Kind::Value) + i);
 #pragma unroll 1
     for (u32 own = 0; own < mixer.chunks; ++own) {
       const Workspace workspace{mixer, backward, own * mixer.batch + cell.batch_row};
@@ -113,8 +109,7 @@ __global__ void __launch_bounds__(kMessageThreads)
       for (int rank = 0; rank < kRanks; ++rank) {
         const int from = place_of(rank, chunk, kRanks);
         if (!reaches(mixer, kWhat, place, from)) continue;
-        Kind::take(workspace, cell, i64{from - place - 1} * mixer.length,
-                   reinterpret_cast<const Kind::Value*>(exchange.received(rank))[i]);
+        Kind::take(workspace, cell, i64{from - place - 1} * mixer.length, exchange.received<Kind::Value>(rank)[i]);
       }
     }
   }

@@ -160,6 +160,7 @@ class Context : public std::enable_shared_from_this<Context> {
   virtual void synchronize(Stream stream) = 0;
   virtual void synchronize_all() noexcept = 0;  // leaves captures that are under way intact
   virtual bool capturing(Stream stream) = 0;
+  virtual bool capturing_in_current_context(Stream stream) { return capturing(stream); }
   virtual Graph capture(Stream stream, const std::function<void()>& queue) = 0;
   virtual Seconds time(Stream stream, const std::function<void()>& queue) = 0;
   virtual void hold(Stream /*stream*/, Seconds /*pause*/) {}  // so that the host can get ahead of the device

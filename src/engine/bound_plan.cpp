@@ -71,13 +71,13 @@ void BoundPlan::bind(const ReadyPlan& ready, void* args, std::int64_t reserved, 
       continue;
     }
     bound.launch = {.grid = blocks_to_launch(*kernel, args, target.state.context()->properties().info),
-                    .block = kernel->threads,
+                    .block = kernel->block_threads(),
                     .shared_bytes = kernel->shared_bytes,
                     .dependent = kernel->dependent};
     bound.is_plain = !kernel->payload && bound.launch.grid.x != 0;
     for (const Field& field : kernel->arguments) arguments_.push_back(&field.in<char>(args));
     for (const std::int64_t& literal : kernel->literals) arguments_.push_back(const_cast<std::int64_t*>(&literal));
-    arguments_.insert(arguments_.end(), {const_cast<void*>(peers), &message_});
+    arguments_.insert(arguments_.end(), {const_cast<void*>(peers), &flow_});
   }
   workspace_bytes_ = lay_out_scratch(plan, args, reserved, scratch_offsets_);
   has_extras_ = plan.generic || !plan.reporting.empty() || !plan.repeats.empty();
@@ -132,7 +132,8 @@ Memory BoundPlan::allocate(const RunTarget& target) const {
   const Plan& plan = ready_->plan;
   if (plan.generic) target.state.loader().resources().generic_launches.fetch_add(1, std::memory_order_relaxed);
   for (const Reporting& each : plan.reporting)
-    Field(each.status).in<abi::StatusRef>(args_) = target.state.statuses().for_launch(target.stream, each.describe);
+    Field(each.status).in<abi::StatusRef>(args_) =
+        target.state.statuses().for_launch(target.stream, target.is_current, each.describe);
   std::size_t next = 0;
   for (const Repeat& repeat : plan.repeats) {
     run_steps(next, repeat.steps.begin, target);
@@ -157,23 +158,15 @@ Memory BoundPlan::allocate(const RunTarget& target) const {
 }
 
 void BoundPlan::exchange(const KernelStep& step, const BoundStep& bound, const RunTarget& target) {
-  GroupRank* group = target.group;
-  if (group == nullptr) reject("this plan exchanges data, so it needs a group");
-  const std::int64_t piece = group->peers().slot_bytes / step.piece_unit * step.piece_unit;
-  if (piece == 0) {
-    reject("the group's heap is too small for this operator; make it with heap_bytes of at least {}",
-           2 * step.piece_unit * group->size());
-  }
-  // An empty payload is exchanged too: that is how the ranks learn that they disagree about it.
-  const std::int64_t total = step.payload->in(args_);
-  message_ = {.first_byte = 0, .bytes = 0, .signature = target.agreement};
-  do {
-    message_.bytes = static_cast<abi::u32>(std::min<std::int64_t>(total - message_.first_byte, piece));
-    group->exchange(*bound.function, bound.launch, &arguments_[bound.first_argument], message_, [&](int from, int to) {
-      return step.crossing(args_, from, to, message_.first_byte, message_.first_byte + message_.bytes);
-    });
-    message_.first_byte += message_.bytes;
-  } while (message_.first_byte < total);
+  if (target.group == nullptr) reject("this plan exchanges data, so it needs a group");
+  const Payload payload{.bytes = step.payload->in(args_),
+                        .unit = step.piece_unit,
+                        .pipelined = step.pipelined,
+                        .signature = target.agreement};
+  const auto crossing = [&](int from, int to) {
+    return step.crossing(args_, from, to, flow_.first_byte, flow_.first_byte + flow_.bytes);
+  };
+  target.group->exchange(*bound.function, bound.launch, &arguments_[bound.first_argument], flow_, payload, crossing);
 }
 
 }  // namespace shapejit::detail

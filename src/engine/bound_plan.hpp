@@ -53,7 +53,7 @@ class BoundPlan {
   std::vector<BoundStep> steps_;
   std::vector<void*> arguments_;
   std::vector<std::int64_t> scratch_offsets_;
-  abi::Message message_{};
+  abi::Flow flow_{};
 };
 
 }  // namespace shapejit::detail

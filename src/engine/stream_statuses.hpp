@@ -21,7 +21,8 @@ class StreamStatuses {
   // Allocates now what the next first launches would.
   void reserve();
 
-  abi::StatusRef for_launch(Stream stream, DescribeFault describe);
+  // `is_current` says that the context is the calling thread's.
+  abi::StatusRef for_launch(Stream stream, bool is_current, DescribeFault describe);
 
   // Throws, once, what a finished call of this thread on `stream` reported.
   void check_earlier_calls(Stream stream) {

@@ -13,7 +13,7 @@ namespace shapejit::detail {
 namespace {
 
 // Raise this with any change to the rounds below or to what kernels do in the heaps.
-constexpr std::uint64_t kProtocolVersion = 4;
+constexpr std::uint64_t kProtocolVersion = 5;
 
 struct Introduction {
   std::uint64_t protocol, host, process, context, nonce, heap_bytes, shared_bytes;

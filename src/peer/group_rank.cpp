@@ -62,8 +62,14 @@ GroupRank::GroupRank(std::shared_ptr<Context> context, const Collective& collect
     peers_.heap[peer] =
         nccl_ ? nccl_->heap(peer) : static_cast<abi::HeapHeader*>(links_.heaps[static_cast<std::size_t>(peer)].get());
   }
-  // With no more waiting blocks than multiprocessors, every rank of this GPU finds room to send.
-  max_blocks_ = static_cast<unsigned>(std::max(1, context_->properties().info.multiprocessors / links_.ranks_on_gpu));
+  // With no more waiting blocks than multiprocessors, every rank of this GPU finds room to send. An exchange needs only
+  // one, so it also leaves room for another group's.
+  const int multiprocessors = context_->properties().info.multiprocessors;
+  const auto share_of = [&](int all) { return static_cast<unsigned>(std::max(1, all / links_.ranks_on_gpu)); };
+  max_blocks_ = share_of(multiprocessors);
+  exchange_blocks_ = share_of(multiprocessors - std::max(1, multiprocessors / 32));
+  // The emulator's launches do not compete, and it takes two blocks to draw tickets.
+  if (context_->properties().info.device == Device::host()) exchange_blocks_ = 2;
   if (!nccl_) collective.all_do([&] { write_table(); });
   log_info(text("rank {} of {} uses {}: {}", rank(), size_, to_string(links_.transport), links_.reason));
 }
@@ -125,32 +131,52 @@ bool GroupRank::note_use(Stream stream) {
   return links_.host_barrier && !capturing;
 }
 
-void GroupRank::exchange_by_nccl(const Function& function, Launch launch, void** arguments, abi::Message& message,
+void GroupRank::exchange(const Function& function, Launch launch, void** arguments, abi::Flow& flow,
+                         const Payload& payload, const Crossing& crossing) {
+  const Slots slots{.ranks = size_,
+                    .bytes = peers_.slot_bytes,
+                    .mapped = !nccl_,
+                    .time_sliced = links_.ranks_on_gpu > std::ssize(links_.ranks_in_context)};
+  launch.grid.x = std::min(launch.grid.x, exchange_blocks_);
+  // An empty payload is exchanged too: that is how the ranks learn that they disagree about it.
+  std::int64_t sent = 0;
+  do {
+    flow = flow_from(sent, payload, slots, launch.grid.x);
+    if (payload.pipelined) launch.grid.x = std::min(launch.grid.x, flow.parts + flow.lag);
+    if (nccl_) {
+      exchange_by_nccl(function, launch, arguments, flow, crossing);
+    } else {
+      in_step(launch.stream, [&] { function.launch(launch, arguments); });
+    }
+    sent += flow.bytes;
+  } while (sent < payload.bytes);
+}
+
+void GroupRank::exchange_by_nccl(const Function& function, Launch launch, void** arguments, abi::Flow& flow,
                                  const Crossing& crossing) {
   const Interruptible waits(interrupted_, [this] { interrupt(); });
   note_use(launch.stream);
   launch.dependent = false;
-  message.phase = abi::Phase::send;
+  flow.phase = abi::Phase::send;
   function.launch(launch, arguments);
-  nccl_->carry(message.signature, launch.stream, crossing);
-  message.phase = abi::Phase::receive;
+  nccl_->carry(flow.signature, launch.stream, crossing);
+  flow.phase = abi::Phase::receive;
   function.launch(launch, arguments);
 }
 
 void GroupRank::exchange_nothing(const Function& kernel, Launch launch, abi::u32 signature) {
   team_launches_ = 0;
   if (nccl_) return nccl_->carry(signature, launch.stream);
-  abi::Message message{.first_byte = 0, .bytes = 0, .signature = signature};
+  abi::Flow flow{{.first_byte = 0, .bytes = 0, .signature = signature}};
   abi::TeamTable* own_table = table(rank());
-  std::array<void*, 3> arguments{&peers_, &message, static_cast<void*>(&own_table)};
+  std::array<void*, 3> arguments{&peers_, &flow, static_cast<void*>(&own_table)};
   launch.dependent = true;
   kernel.launch(launch, arguments.data());
 }
 
 void GroupRank::barrier(Stream stream) {
   check();
-  const Launch launch{
-      .grid = std::min(static_cast<unsigned>(size_), max_blocks_), .block = abi::kMaxRanks, .stream = stream};
+  const Launch launch{.block = abi::kMaxRanks, .stream = stream};
   in_step(stream, [&] { exchange_nothing(*barrier_, launch, kBarrierSignature); });
 }
 

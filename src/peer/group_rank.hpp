@@ -3,10 +3,10 @@
 
 #include <atomic>
 
-#include "common/abi.cuh"
 #include "core/interrupt.hpp"
 #include "core/serial.hpp"
 #include "peer/bootstrap.hpp"
+#include "peer/flow.hpp"
 #include "peer/nccl_transport.hpp"
 
 namespace shapejit::detail {
@@ -44,14 +44,10 @@ class GroupRank {
   // If the grid is too large or `queue` throws, this rank refuses the launch.
   void launch_team(const Launch& launch, const std::function<void()>& queue);
 
-  // Launches a kernel that holds an exchange, on no more blocks than can all be resident. `message` is among its
-  // arguments, and `crossing` is as a Crossing.
-  template <class Bytes>
-  void exchange(const Function& function, Launch launch, void** arguments, abi::Message& message, Bytes crossing) {
-    launch.grid.x = std::min(launch.grid.x, max_blocks_);
-    if (nccl_) return exchange_by_nccl(function, launch, arguments, message, std::ref(crossing));
-    in_step(launch.stream, [&] { function.launch(launch, arguments); });
-  }
+  // Launches a kernel that holds an exchange, as often as the payload takes. `flow` is among its arguments, and
+  // `crossing` tells of the piece that it names.
+  void exchange(const Function& function, Launch launch, void** arguments, abi::Flow& flow, const Payload& payload,
+                const Crossing& crossing);
 
   void barrier(Stream stream);
 
@@ -84,7 +80,7 @@ class GroupRank {
   void queue_refusal(Stream stream);
   void meet();
   void write_table();
-  void exchange_by_nccl(const Function& function, Launch launch, void** arguments, abi::Message& message,
+  void exchange_by_nccl(const Function& function, Launch launch, void** arguments, abi::Flow& flow,
                         const Crossing& crossing);
 
   // Notes where the group is in use. Returns whether this rank must meet others around a launch there.
@@ -114,7 +110,7 @@ class GroupRank {
   Seconds timeout_;
   std::size_t table_offset_ = 0;
   std::size_t shared_bytes_;
-  unsigned max_blocks_ = 1;
+  unsigned max_blocks_ = 1, exchange_blocks_ = 1;
   abi::u32 team_launches_ = 0;  // since the last barrier or refusal
   std::atomic<Stream> last_stream_ = nullptr;
   std::atomic<bool> captured_ = false;  // so it may be replayed on any stream

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/abi.cuh"
+#include "common/flow_abi.cuh"
 #include "plan/field.hpp"
 #include "shapejit/kernel.hpp"
 
@@ -47,7 +48,7 @@ struct CustomLaunch {
   bool takes_peers = false;  // so it is one of its group's launches
 };
 
-// After `arguments` and `literals`, the kernel may declare an abi::Peers and an abi::Message. With no blocks, and no
+// After `arguments` and `literals`, the kernel may declare an abi::Peers and an abi::Flow. With no blocks, and no
 // payload, it is not launched.
 struct KernelStep {
   KernelSpec spec;
@@ -57,10 +58,11 @@ struct KernelStep {
   std::vector<Field> arguments;
   std::vector<std::int64_t> literals{};
 
-  // The most bytes that any rank sends to each rank. The kernel is launched once for each piece that fills a slot, on
-  // no more blocks than can be resident.
+  // The most bytes that any rank sends to each rank. The kernel is launched once for each piece that fills a slot, or,
+  // if it is a Pipeline with `threads` workers, once for all.
   std::optional<SizeExpr> payload{};
-  std::int64_t piece_unit = 1;  // pieces are multiples of so many bytes
+  bool pipelined = false;
+  std::int64_t piece_unit = 1;  // a power of two: the payload is cut only at multiples of so many bytes
   Traffic traffic{};            // unless every rank sends all of it to every other
 
   // For a kernel that does all its work on however many blocks it gets: the most to launch, or 0 for no limit.
@@ -70,6 +72,8 @@ struct KernelStep {
   bool dependent = false;  // it calls wait_for_predecessor(), so it may start early
 
   std::optional<CustomLaunch> custom{};  // in place of all but `spec`
+
+  [[nodiscard]] unsigned block_threads() const { return threads + (pipelined ? abi::kSignalThreads : 0); }
 
   [[nodiscard]] std::int64_t crossing(const void* args, int from, int to, std::int64_t begin, std::int64_t end) const {
     return traffic ? traffic(args, from, to, begin, end) : end - begin;

@@ -20,7 +20,7 @@ std::string summary_of(const KernelStep& step, const void* args) {
               : step.blocks_per_multiprocessor != 0 ? "at most "
                                                     : "",
               counted(step.custom ? custom.grid.count() : step.blocks.in(args), "block"),
-              counted(step.custom ? custom.block.count() : step.threads, "thread"),
+              counted(step.custom ? custom.block.count() : step.block_threads(), "thread"),
               counted(step.custom ? custom.shared_bytes : step.shared_bytes, "byte"), join(constants, " "));
 }
 

@@ -129,6 +129,28 @@ TEST_P(Twins, ALoadThatFetchesItsLineGivesEightBytes) {
   EXPECT_THAT((std::array{out.get(0), out.get(1)}), ::testing::ElementsAre(3, 4));
 }
 
+TEST_P(Twins, HintsChangeNoValueAndADiscardTouchesOnlyItsLine) {
+  Array in(DType::f32, {6});
+  for (std::int64_t i = 0; i < 6; ++i) in.set(i, static_cast<double>(i + 1));
+  const Array out = run(engine, R"(
+    #include "shapejit/common/memory.cuh"
+    using namespace shapejit;
+    __global__ void kernel(const u64* in, u64* out) {
+      u64* line = out + 16 - reinterpret_cast<u64>(out) / 8 % 16;
+      const Chunk chunk = load_for_good(reinterpret_cast<const Chunk*>(in));
+      store_whole<Reuse::once>(reinterpret_cast<Chunk*>(line - 2), chunk);
+      store_whole<Reuse::never>(reinterpret_cast<Chunk*>(line + 16), chunk);
+      store_whole<Reuse::once>(line + 18, load_for_good(in + 2));
+      store_whole<Reuse::never>(line + 19, load_for_good(in + 2));
+      discard_line(line);
+      __threadfence();
+      for (int i = 0; i < 6; ++i) out[40 + i] = const_cast<volatile u64*>(line)[i < 2 ? i - 2 : i + 14];
+    })",
+                        {}, in, 92);
+  const std::array expected{1, 2, 3, 4, 1, 2, 3, 4, 5, 6, 5, 6};
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_EQ(out.get(80 + static_cast<std::int64_t>(i)), expected[i]);
+}
+
 TEST_P(Twins, SumsAndMaximaAgree) {
   Array in(DType::f32, {3});
   for (const auto& [i, value] : {std::pair<int, double>(0, 1), {1, -2}, {2, NAN}}) in.set(i, value);

@@ -96,7 +96,7 @@ def is_of_forward_pass(file, target):
 
 
 def is_compiled_by_both_sides(file):
-    return Path(file).name == "abi.cuh" or file.endswith(("emulator/half.hpp", "emulator/runtime.hpp"))
+    return file.endswith(("abi.cuh", "emulator/half.hpp", "emulator/runtime.hpp"))
 
 
 def cycle_in(edges):

@@ -142,8 +142,12 @@ class CudaContext final : public Context {
     });
   }
 
-  [[gnu::hot]] bool capturing(Stream stream) override {
+  bool capturing(Stream stream) override {
     const ScopedContext entered(context_);
+    return capturing_in_current_context(stream);
+  }
+
+  [[gnu::hot]] bool capturing_in_current_context(Stream stream) override {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     check(api_.cuStreamIsCapturing(stream, &status), "query the stream");
     return status != CU_STREAM_CAPTURE_STATUS_NONE;

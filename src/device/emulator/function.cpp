@@ -118,7 +118,8 @@ class EmulatedFunction final : public Function, public std::enable_shared_from_t
       }
     };
     std::vector<std::future<void>> others;
-    while (others.size() + 1 < std::min<std::uint64_t>(size.count(), kMultiprocessors))
+    const int resident = launch.cooperative ? kMultiprocessors : free_multiprocessors.load();
+    while (others.size() + 1 < std::min(size.count(), static_cast<std::uint64_t>(resident)))
       others.push_back(std::async(std::launch::async, run_blocks));
     run_blocks();
     for (auto& other : others) {

@@ -14,6 +14,9 @@ namespace shapejit::detail::emulated {
 // Blocks start in ascending order, and this many run at once, each on an OS thread.
 inline constexpr int kMultiprocessors = 4;
 
+// Those that other work leaves to a launch. Tests lower it.
+inline std::atomic<int> free_multiprocessors = kMultiprocessors;
+
 // What the blocks of a launch share. While it lives, their threads' faults are caught.
 struct Grid {
   explicit Grid(bool is_cooperative);

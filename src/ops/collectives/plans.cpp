@@ -38,6 +38,7 @@ Plan plan_of(const Problem& problem, bool generic) {
        .threads = kThreads,
        .arguments = {&LaunchArgs::out, &LaunchArgs::x},
        .blocks_per_multiprocessor = 4});
+  step.pipelined = problem.ranks > 1;
   if (problem.ranks > 1) step.payload = SizeExpr{.factor = bytes}.times(sizes[0]).times(sizes[2]);
   return {.name = generic ? "generic" : "direct", .steps = {std::move(step)}, .generic = generic};
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/numbers.hpp"
 #include "core/text.hpp"
 #include "ops/gather_linear/operator.hpp"
 
@@ -9,7 +10,7 @@ namespace {
 using abi::i64;
 
 constexpr std::size_t kLibraryWorkspaceBytes = std::size_t{32} << 20;  // what NVIDIA advises from Hopper on
-constexpr int kCopyThreads = 256;
+constexpr int kCopyThreads = 256, kGatherThreads = 512;
 constexpr int kCopyUnitsPerThread = 4;
 
 // A view among the LaunchArgs, with what the plan knows of it.
@@ -147,18 +148,21 @@ class Builder {
                                                         {"kB", x_.size[0]},
                                                         {"kH", x_.size[2]},
                                                         {"kXLayout", x_.layout},
-                                                        {"kThreads", kCopyThreads}}),
+                                                        {"kThreads", kGatherThreads}}),
          .blocks = x_.along(0, x_.along(2, {.factor = problem_.ranks}, abi::kPartBytes / element_bytes())),
-         .threads = kCopyThreads,
+         .threads = kGatherThreads,
          .arguments = {joined.field, x_.field},
-         .payload = x_.elements(element_bytes())}));
+         .payload = x_.elements(element_bytes()),
+         .pipelined = true}));
     x_ = joined;
   }
 
   void multiply(const Operand& out, const Tiling& tiling, bool exchanges) {
     SizeExpr blocks = out.along(0, out.along(2, {}, tiling.block_rows()), tiling.batch);
-    // A block for each peer, so that the sends do not queue.
-    if (exchanges && blocks.terms.empty()) blocks.factor = std::max<std::int64_t>(blocks.factor, problem_.ranks);
+    // A block for each part, so that the sends do not queue.
+    if (exchanges && blocks.terms.empty())
+      blocks.factor =
+          std::max(blocks.factor, ceil_div(x_.elements(problem_.ranks * element_bytes()).factor, abi::kPartBytes));
     plan_.steps.emplace_back(
         dependent_and_capped({.spec = built_in_spec("gather_linear/linear", {{"T", problem_.dtype},
                                                                              {"kR", shards_},

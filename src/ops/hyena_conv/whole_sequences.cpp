@@ -43,6 +43,7 @@ void add_trade(const Problem& problem, Plan& plan, Towards towards, std::vector<
        .shared_bytes = returns ? stage_bytes(problem.dtype, kTradeWarps) : 0,
        .arguments = std::move(arguments),
        .payload = SizeExpr{.factor = tile_bytes}.times(kTiles),
+       .pipelined = true,
        .piece_unit = tile_bytes,
        .traffic = traffic}));
 }

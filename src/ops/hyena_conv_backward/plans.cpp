@@ -127,7 +127,11 @@ class Builder {
   void trade(std::size_t begin, std::size_t end) {
     for (std::size_t i = begin; i < end; ++i) {
       const FieldOf<Trade> route = field(&LaunchArgs::trades)[i];
-      if (problem_.trades[i]) add(exchange("trade", {}, route / &Trade::bytes, {route}));
+      if (!problem_.trades[i]) continue;
+      KernelStep step = exchange("trade", {}, route / &Trade::bytes, {route});
+      step.threads = 32 * abi::hyena::kTradeWarps;
+      step.pipelined = true;
+      add(std::move(step));
     }
   }
 

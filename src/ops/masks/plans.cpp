@@ -92,8 +92,9 @@ class Builder {
          .blocks = blocks,
          .threads = kGatherThreads,
          .arguments = {&LaunchArgs::out, &LaunchArgs::own_masks, field(&LaunchArgs::objects) / &Objects::out_scores,
-                       &LaunchArgs::own_scores, &LaunchArgs::shares, &LaunchArgs::longest},
+                       &LaunchArgs::own_scores, &LaunchArgs::shares},
          .payload = payload,
+         .pipelined = true,
          .traffic = what_it_has}));
   }
 
