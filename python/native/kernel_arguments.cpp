@@ -190,7 +190,9 @@ void* KernelArguments::pointer_from(nb::handle value, const NamedParameter& para
   }
   const DLTensor tensor = operands_.describe(value, subject.name, !wanted.points_to_const);
   if (!elements_fit(tensor.dtype, wanted))
-    reject_argument(subject, std::string("an array of ") + nb::str(nb::getattr(value, "dtype", nb::str("another type"))).c_str(), wanted);
+    reject_argument(subject,
+                    std::string("an array of ") + nb::str(nb::getattr(value, "dtype", nb::str("another type"))).c_str(),
+                    wanted);
   if (!strided_ && !is_contiguous(tensor))
     subject.reject("is not contiguous; pass a copy that is, or strided=True if the kernel knows its strides");
   void* address = address_of(tensor);
