@@ -59,23 +59,26 @@ Field gate_of(const Problem& problem, const Plan& plan) {
 // Alone, a rank convolves the copy of x2 in place, and multiplies it by v at once unless that may overflow.
 SequenceInputs add_copies(const Problem& problem, Plan& plan) {
   const bool alone = problem.ranks == 1;
+  const bool only_gate = problem.x2 == kTimePacks && problem.v == kTimePacks;
+  const auto signal_copy = alone ? kWhole : &LaunchArgs::x2_copy;
   const SequenceInputs inputs{.gate = gate_of(problem, plan),
-                              .signal = alone ? kWhole : &LaunchArgs::x2_copy,
-                              .factor = &LaunchArgs::v_copy,
+                              .signal = only_gate ? &LaunchArgs::x2 : signal_copy,
+                              .factor = only_gate ? &LaunchArgs::v : &LaunchArgs::v_copy,
                               .has_gate = true,
-                              .has_factor = !alone || problem.dtype == DType::f16};
+                              .has_factor = only_gate || !alone || problem.dtype == DType::f16};
   const auto reserve = [&](Rows LaunchArgs::* copy) {
     plan.scratch.push_back({field(copy) / &Rows::data, in_field(&LaunchArgs::copy_bytes)});
   };
   if (copies_gate(problem, plan)) reserve(&LaunchArgs::x1_copy);
-  if (!alone) reserve(&LaunchArgs::x2_copy);
-  if (inputs.has_factor) reserve(&LaunchArgs::v_copy);
+  if (!only_gate && !alone) reserve(&LaunchArgs::x2_copy);
+  if (!only_gate && inputs.has_factor) reserve(&LaunchArgs::v_copy);
   plan.steps.emplace_back(
       KernelStep{.spec = built_in_spec("hyena_conv/lay_out", {{"T", problem.dtype},
                                                               {"kX1Access", int{problem.x1}},
                                                               {"kX2Access", int{problem.x2}},
                                                               {"kVAccess", int{problem.v}},
                                                               {"kGate", copies_gate(problem, plan)},
+                                                              {"kSignal", !only_gate},
                                                               {"kMultiply", !inputs.has_factor},
                                                               {"kAligned", alone || problem.quads}}),
                  .blocks = in_field(&LaunchArgs::tiles, kTileWarps),
