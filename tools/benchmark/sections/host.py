@@ -15,7 +15,7 @@ SIDE = 32
 # So small that the GPU keeps up with the host.
 SMALL_CALLS: dict[str, Callable[[], Arguments]] = {
     "gather_linear": WORKLOADS["linear/tiny"].make,
-    "rope_index": lambda: inputs.prompts(2, 64, [(1, 4, 4)], []),
+    "rope_index": lambda: inputs.prompts(2, 64, [(1, 4, 4)], [], most_text=48),
     "gather_masks": lambda: (inputs.two_stacks(4, 4, F32, SIDE)[0], None, None),
     "suppress_masks": lambda: inputs.discs(4, SIDE),
     "mask_iou": lambda: inputs.two_stacks(4, 4, F32, SIDE),
