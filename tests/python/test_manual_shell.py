@@ -77,7 +77,7 @@ def assert_names_exist(text):
     if program == "tools/test.sh":
         assert [step for step in words if f"\n{step}() " not in script] == []
     elif program.endswith(".sh"):
-        assert program in script
+        assert os.access(ROOT / program, os.X_OK)
     elif program == "sudo":
         assert set(words[2:]) <= {*setup.split(), *(ROOT / "tools/quickstart.sh").read_text().split()}
     for option in re.findall(r"-D(SHAPEJIT_\w+)", text):
