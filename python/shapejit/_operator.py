@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Callable, Mapping
-from sys import modules
 from typing import Any
 
 from shapejit import _native, _torch
@@ -81,7 +80,7 @@ class Operator:
 
     def call(self, values: Values, group: Any = None, out: Any = None) -> Any:
         """The one output, or a tuple of them with None for those that are absent."""
-        observed = "torch" in modules and (
+        observed = _torch.is_imported() and (
             _torch.modes.is_dynamo_compiling() or is_observed(values, self.differentiable, out)
         )
         if not observed and group is None and out is None and self._is_direct:
@@ -99,7 +98,7 @@ class Operator:
         if recorded:
             return _torch.autograd.record(self, values, group)
         results = self._call(values, native, out)
-        if (out is not None or self.updated) and "torch" in modules:
+        if (out is not None or self.updated) and _torch.is_imported():
             _torch.gradients.mark_written(self, values, out)
         return results
 

@@ -45,6 +45,17 @@ def in_cuda_graphs(function, **options):
     return compiled(function, "inductor", mode="reduce-overhead", **options)
 
 
+def test_tracing_never_walks_the_imported_modules_which_any_thread_may_change(device, monkeypatch):
+    builder, wrapped = torch._dynamo.variables.builder.VariableBuilder, []
+    wrap = builder._wrap
+    monkeypatch.setattr(builder, "_wrap", lambda self, value: wrapped.append(value) or wrap(self, value))
+    x = torch.ones(2, 4, 8, device=device)
+    joined, overlaps = compiled(lambda: (shapejit.all_gather(x), shapejit.mask_iou(x, x)), "eager")()
+    assert (joined.shape, overlaps.tolist()) == ((4, 16), [[1, 1], [1, 1]])
+    assert any(value is x for value in wrapped)
+    assert not any(value is sys.modules for value in wrapped)
+
+
 @contextlib.contextmanager
 def counting_replays():
     replays, replay = [], torch.cuda.CUDAGraph.replay

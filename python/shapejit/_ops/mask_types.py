@@ -3,7 +3,6 @@
 What these cannot convert they pass on, and the native call takes it or says what is wrong with it.
 """
 
-from sys import modules
 from typing import Any
 
 from shapejit import _torch
@@ -39,4 +38,4 @@ def integers(value: Any) -> Any:
 
 
 def _is_real_tensor(value: Any) -> bool:
-    return "torch" in modules and isinstance(value, _torch.modes.Tensor) and not value.is_complex()
+    return _torch.is_imported() and isinstance(value, _torch.modes.Tensor) and not value.is_complex()

@@ -1,9 +1,18 @@
 """Support for PyTorch. Its modules load on first use, which may be while torch.compile traces."""
 
 import importlib
+from sys import modules
 from typing import TYPE_CHECKING
 
 from shapejit import _native
+
+
+def is_imported(name: str = "torch") -> bool:
+    return name in modules
+
+
+# As torch.compiler.assume_constant_result does. Dynamo would otherwise walk sys.modules, and fail if that grew.
+is_imported.__dict__["_dynamo_marked_constant"] = True
 
 if TYPE_CHECKING:
     from shapejit._torch import autograd as autograd

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from typing import TYPE_CHECKING, TypeVar
 
 from shapejit import _native
 from shapejit._errors import ArgumentError, Error, Refusal
+from shapejit._torch import is_imported
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -22,9 +22,11 @@ def check_process_group(group: object) -> None:
 
 
 def unless_process_group(group: object) -> Refusal | None:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and isinstance(group, distributed.ProcessGroup):
-        return None
+    if is_imported("torch.distributed"):
+        import torch.distributed as dist
+
+        if isinstance(group, dist.ProcessGroup):
+            return None
     return Refusal(
         f"group is {group!r}, but must be None, a shapejit.Group, or a torch.distributed group that holds this rank"
     )
