@@ -49,9 +49,10 @@ void say_ranks(const Json& report) {
             kNarrow);
   }
   for (const Json& each : report.value("ranks", Json::array())) {
-    const std::string where = each["uuid"] == "" ? "the emulator"
-                                                 : string_at(each, "device") + " (" + string_at(each, "name") + ", " +
-                                                       string_at(each, "uuid").substr(0, 8) + ")";
+    const std::string where = string_at(each, "uuid").empty()
+                                  ? "the emulator"
+                                  : string_at(each, "device") + " (" + string_at(each, "name") + ", " +
+                                        string_at(each, "uuid").substr(0, 8) + ")";
     say_row({ranks_named({each["rank"].get<int>()}), where + " of " + string_at(each, "host")}, kNarrow);
   }
 }
@@ -76,7 +77,7 @@ void say_speeds(const Json& speeds, const Json& transports) {
     return kibibytes < 1024 ? figure(kibibytes) + " KiB" : figure(kibibytes / 1024) + " MiB";
   };
   say("An all-gather, and the rate at which each rank receives from the others");
-  if (speeds["caveat"] != "") say("  NOTE: " + string_at(speeds, "caveat"));
+  if (!string_at(speeds, "caveat").empty()) say("  NOTE: " + string_at(speeds, "caveat"));
   say_row({"", size_at("small_bytes") + " from each", size_at("large_bytes") + " from each"}, kWide);
   for (const auto& [key, label, transport] : {std::tuple{"ipc", "ours over ipc", "ipc"},
                                               {"nccl", "ours over nccl", "nccl"},
