@@ -38,11 +38,22 @@ builders_pip() { "$builder/bin/python" -m pip "$@"; }
 from_conda() { micromamba create -qy --override-channels -c conda-forge -p "$@"; }
 from_pypi() { builders_pip install -q --no-compile --target "$@"; }
 
+# A package's licence stays behind in micromamba's cache, which may be emptied before the next run.
+from_conda_with_notices() {
+  from_conda "$@"
+  mkdir "$1/notices"
+  local name unpacked
+  for name in libboost spdlog fmt nlohmann_json cli11 xxhash; do
+    unpacked=$(grep -oP '"extracted_package_dir": "\K[^"]+' "$1/conda-meta/$name"-[0-9]*.json)
+    cp -r "$unpacked/info/licenses" "$1/notices/${name#lib}"
+  done
+}
+
 install_tools() {
   [[ $(uname -m) == x86_64 ]] || fail "only x86-64 has this wheel; elsewhere use \`pip wheel .\`"
   command -v micromamba >/dev/null || fail "install micromamba, which fetches a compiler for glibc $glibc"
-  once "$toolchain" from_conda gxx_linux-64=12.4 "sysroot_linux-64=$glibc" cmake ninja patchelf libboost-devel=1.84 \
-    spdlog=1.11 fmt=9.1 nlohmann_json=3.11 cli11=2.3 xxhash=0.8
+  once "$toolchain" from_conda_with_notices gxx_linux-64=12.4 "sysroot_linux-64=$glibc" cmake ninja patchelf \
+    libboost-devel=1.84 spdlog=1.11 fmt=9.1 nlohmann_json=3.11 cli11=2.3 xxhash=0.8
   # This compiler would write its own folder into every binary's search path.
   sed -i 's/%{!static:-rpath [^}]*}//' "$toolchain"/lib/gcc/*/*/specs
   once "$builder" from_conda "python=$version" pip
@@ -68,6 +79,23 @@ build_package() (
 
 # Shows the command's output only if it fails.
 quietly() { "$@" >"$stage/output" 2>&1 || { cat "$stage/output" && fail "this failed: $*"; }; }
+
+# Of every library whose code is in the binaries. Three name their copyright holder only at the top of a header.
+add_notices() {
+  local notices=$package/third_party_notices site=$builder/lib/python$version/site-packages
+  cp -r "$toolchain/notices" "$notices"
+  cp -r "$site"/nanobind-*.dist-info/licenses "$notices/nanobind"
+  cp -r "$site"/apache_tvm_ffi-*.dist-info/licenses "$notices/dlpack"
+  cp -r "$work"/cuda13/nvidia_nvtx-*.dist-info/licenses "$notices/nvtx"
+  first_comment "$site/tvm_ffi/include/dlpack/dlpack.h" "$notices/dlpack"
+  first_comment "$work/cuda13/nvidia/cu13/include/nvtx3/nvToolsExt.h" "$notices/nvtx"
+  first_comment "$site/nanobind/ext/robin_map/include/tsl/robin_map.h" "$notices/robin_map"
+}
+
+first_comment() {
+  mkdir -p "$2" && sed '/\*\//q' "$1" >"$2/COPYRIGHT"
+  grep -q Copyright "$2/COPYRIGHT" || fail "$1 no longer starts with its copyright notice"
+}
 
 precompile() { "$package/bin/shapejit" precompile cache/generic.jsonl --cache-dir "$stage/cache" "$@"; }
 
@@ -142,6 +170,7 @@ rm -rf "$stage" && mkdir -p "$stage"
 install_tools
 build_package
 package=$(echo "$stage"/files/*/shapejit)
+add_notices
 add_generic_plans
 wheel=$(echo "$stage"/*.whl)
 audit
