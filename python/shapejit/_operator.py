@@ -11,6 +11,7 @@ from shapejit import _native, _torch
 from shapejit._group import native_group
 from shapejit._native import is_observed
 from shapejit._signature import Argument
+from shapejit._torch import is_imported  # `_torch` has a __getattr__, which slows every lookup in it
 
 Values = tuple[Any, ...]
 
@@ -80,9 +81,8 @@ class Operator:
 
     def call(self, values: Values, group: Any = None, out: Any = None) -> Any:
         """The one output, or a tuple of them with None for those that are absent."""
-        observed = _torch.is_imported() and (
-            _torch.modes.is_dynamo_compiling() or is_observed(values, self.differentiable, out)
-        )
+        has_torch = is_imported()
+        observed = has_torch and (_torch.modes.is_dynamo_compiling() or is_observed(values, self.differentiable, out))
         if not observed and group is None and out is None and self._is_direct:
             return self._call(values, None, None)
         if observed and _torch.modes.is_traced(values[0]):
@@ -98,7 +98,7 @@ class Operator:
         if recorded:
             return _torch.autograd.record(self, values, group)
         results = self._call(values, native, out)
-        if (out is not None or self.updated) and _torch.is_imported():
+        if has_torch and (out is not None or self.updated):
             _torch.gradients.mark_written(self, values, out)
         return results
 

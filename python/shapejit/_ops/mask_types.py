@@ -6,6 +6,7 @@ What these cannot convert they pass on, and the native call takes it or says wha
 from typing import Any
 
 from shapejit import _torch
+from shapejit._torch import is_imported
 
 
 def logits(value: Any) -> Any:
@@ -22,7 +23,7 @@ def comparable(value: Any) -> Any:
         return value
     import torch
 
-    if value.dtype in (torch.bool, torch.uint8):
+    if value.dtype in (torch.bool, torch.uint8, torch.float32, torch.bfloat16, torch.float16):
         return value
     # A tiny float64 would round to zero, and PyTorch cannot compare its narrowest types.
     return value > 0 if value.dtype == torch.float64 and _torch.tensor_memory.may_convert(value) else logits(value)
@@ -38,4 +39,4 @@ def integers(value: Any) -> Any:
 
 
 def _is_real_tensor(value: Any) -> bool:
-    return _torch.is_imported() and isinstance(value, _torch.modes.Tensor) and not value.is_complex()
+    return is_imported() and isinstance(value, _torch.modes.Tensor) and not value.is_complex()
