@@ -80,7 +80,7 @@ build_package() (
 # Shows the command's output only if it fails.
 quietly() { "$@" >"$stage/output" 2>&1 || { cat "$stage/output" && fail "this failed: $*"; }; }
 
-# Of every library whose code is in the binaries. Three name their copyright holder only at the top of a header.
+# Of the libraries in the binaries, other than GCC's C++ library. Three name their copyright holder only in a header.
 add_notices() {
   local notices=$package/third_party_notices site=$builder/lib/python$version/site-packages
   cp -r "$toolchain/notices" "$notices"
