@@ -135,10 +135,11 @@ inline constexpr int kPaddedPlaces = 4 * kPaddedThreads;  // that a block takes 
 // The spectrum has size / 2 + 1 complex values.
 SHAPEJIT_BOTH_SIDES u64 padded_pitch(u64 size) { return size + 2; }
 
-// What precedes each of a rank's chunks: x2 * v as [chunk][batch][channel][filter length - 1].
+// What precedes each of a rank's chunks: x2 * v as [batch][channel][filter length - 1], padded to whole quads.
 struct History {
   void* data;
   float* poison;  // 0, or NaN if the group has failed
+  u32 chunk_pitch;
 };
 
 inline constexpr int kNobody = -1;
@@ -155,19 +156,34 @@ SHAPEJIT_BOTH_SIDES int chunk_wanted(int from, int to, u32 chunks, int ranks) {
   return from == to ? 0 : 1;
 }
 
-// Where a tile starts: in which chunk of which batch row, at which sample of that, and at which channel of a share.
-struct Corner {
-  u32 row, start, channel;
+// What ranks trade of a long convolution. A rank's chunks of all batch rows, each padded to whole quads, follow each
+// other, and a tile runs on from one into the next. Tiles are laid out as if every rank had a full share of channels.
+struct Traded {
+  u32 channels, share;
+  u32 chunk_quads;
+  u64 quads;  // of one channel
+
+  static constexpr u32 kTileQuads = kTileSamples / 4;
 };
 
-// Of a rank's samples of the channels that `owner` convolves, how many lie in the tiles before the one at `corner`.
-// Tiles are laid out as if every rank had a full share of channels, and travel without gaps.
-SHAPEJIT_BOTH_SIDES u64 samples_before(const Extent& extent, u32 ranks, u32 owner, const Corner& corner) {
-  const auto at_most = [](u32 value, u32 most) { return value < most ? value : most; };
-  const u32 share = (extent.channels + ranks - 1) / ranks;
-  const u32 channels = at_most(extent.channels - at_most(owner * share, extent.channels), share);
-  return (u64{corner.row} * extent.chunk_length + corner.start) * channels +
-         at_most(corner.channel, channels) * at_most(extent.chunk_length - corner.start, kTileSamples);
+SHAPEJIT_BOTH_SIDES Traded traded_of(const Extent& extent, u32 ranks) {
+  const u32 chunk_quads = (extent.chunk_length + 3) / 4;
+  return {extent.channels, (extent.channels + ranks - 1) / ranks, chunk_quads,
+          u64{extent.batch} * extent.chunks * chunk_quads};
+}
+
+SHAPEJIT_BOTH_SIDES u32 tiles_across(const Traded& traded) {
+  return (traded.share + kTileChannels - 1) / kTileChannels;
+}
+
+// Of the channels that `owner` convolves, how many quads lie in the tiles before one. They travel without gaps.
+SHAPEJIT_BOTH_SIDES u64 quads_before(const Traded& traded, u32 owner, u32 tile) {
+  const auto at_most = [](u64 value, u64 most) { return value < most ? value : most; };
+  if (tile == 0) return 0;
+  const u64 channels = at_most(traded.channels - at_most(u64{owner} * traded.share, traded.channels), traded.share);
+  const u64 first = at_most(u64{tile / tiles_across(traded)} * Traded::kTileQuads, traded.quads);
+  return first * channels + at_most(u64{tile % tiles_across(traded)} * kTileChannels, channels) *
+                                at_most(traded.quads - first, Traded::kTileQuads);
 }
 
 }  // namespace shapejit::abi::hyena

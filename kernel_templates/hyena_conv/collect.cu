@@ -1,7 +1,7 @@
 // Sends the convolved sequences back to the ranks that hold their samples, multiplies what arrives by x1, and
 // transposes it into the output. What does not arrive is NaN. Bound by the link's bandwidth.
 //
-// Constants: T, kRanks, kAligned, kOutAligned.
+// Constants: T, kRanks, kAccess, kOutAligned.
 #include "shapejit/hyena_conv/trade.cuh"
 
 using namespace shapejit;
@@ -23,15 +23,15 @@ struct Gated {
 __global__ void __launch_bounds__(32 * kTradeWarps + abi::kSignalThreads, 1)
     collect(const Rows out, const Rows whole, const Rows x1, const Extent extent,
             const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow flow) {
-  const u32 warp = threadIdx.x / 32;
+  const u32 warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   Trading pipeline(peers, flow);
   const auto fill = [&](const Part& part) {
     const Trade trade(extent, flow, part);
     trade.for_stretches([&](u32 first) {
-      const Turn own = trade.first_turn(first, warp);
+      const Turn own = trade.first_turn(first, warp, lane);
       const auto load = [&](int passed) {
         TradedTile tile;
-        tile.load<kAligned, Reuse::never>(whole, trade.in_whole(Trade::later(own, passed), peers.rank));
+        trade.in_whole(Trade::later(own, passed), peers.rank).load(tile, whole);
         return tile;
       };
       trade.for_sets<kSetsInFlight<1>>(load, [&](int passed, const TradedTile& tile) {
@@ -43,11 +43,12 @@ __global__ void __launch_bounds__(32 * kTradeWarps + abi::kSignalThreads, 1)
   const auto drain = [&](const Part& part, bool arrived) {
     const Trade trade(extent, flow, part);
     trade.for_stretches([&](u32 first) {
-      const Turn own = trade.first_turn(first, warp), written = trade.first_turn(first, threadIdx.x % kTradeWarps);
+      const Turn own = trade.first_turn(first, warp, lane);
+      const Turn written = trade.first_turn(first, threadIdx.x % kTradeWarps, threadIdx.x / kTradeWarps);
       const auto load = [&](int passed) {
         const Turn turn = Trade::later(own, passed);
         Gated loaded;
-        loaded.gates.load<kAligned, Reuse::never>(x1, trade.at_home(turn));
+        trade.at_home(turn).load(loaded.gates, x1);
         loaded.sums = trade.take(pipeline.received(turn.peer), turn, turn.peer);
         return loaded;
       };
@@ -58,8 +59,9 @@ __global__ void __launch_bounds__(32 * kTradeWarps + abi::kSignalThreads, 1)
         if (!arrived) memset(&tile, 0xff, sizeof(tile));
         const auto sync = [] { Trading::sync_workers(); };
         if (first != 0 || passed != 0) sync();
-        store_transposed<kTradeWarps, kOutAligned, Reuse::never>(out, tile,
-                                                                 trade.at_home(Trade::later(written, passed)), sync);
+        const QuadPlaces places = trade.at_home(Trade::later(written, passed));
+        store_transposed<kTradeWarps, Reuse::never>(
+            tile, [&](int q, int i) { return places.row<kOutAligned>(out, q, i); }, sync);
       });
     });
   };

@@ -72,6 +72,16 @@ __device__ __forceinline__ u32 filter_of(const Filters& filters, u32 channel) {
   return (filters.first_channel + channel) / filters.group_dim;
 }
 
+__device__ __forceinline__ int reach_of(const Filters& filters) { return filters.length == 0 ? 0 : filters.length - 1; }
+
+// One past the last sample of x2 * v before a chunk.
+template <class Sample>
+__device__ __forceinline__ Wide<Sample>* end_of(const History& history, const Extent& extent, int reach, u32 chunk,
+                                                u32 batch, u32 channel) {
+  return static_cast<Wide<Sample>*>(history.data) + u64{chunk} * history.chunk_pitch +
+         u64{batch * extent.channels + channel + 1} * reach;
+}
+
 // A filter's taps, numbered from `first`.
 template <class Tap, bool Aligned>
 __device__ __forceinline__ Line<Tap, Aligned> taps_of(const Filters& filters, u32 filter, int first) {

@@ -1,7 +1,7 @@
 // Sends x2 * v to the ranks that convolve its channels, and lays out what arrives as whole sequences. Bound by the
 // link's bandwidth.
 //
-// Constants: T, kRanks, kAligned.
+// Constants: T, kRanks, kAccess.
 #include "shapejit/hyena_conv/trade.cuh"
 
 using namespace shapejit;
@@ -13,17 +13,17 @@ struct Factors {
 __global__ void __launch_bounds__(32 * kTradeWarps + abi::kSignalThreads, 1)
     scatter(const Rows whole, const Rows x2, const Rows v, const Extent extent,
             const __grid_constant__ abi::Peers<kRanks> peers, const abi::Flow flow) {
-  const u32 warp = threadIdx.x / 32;
+  const u32 warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   Trading pipeline(peers, flow);
   const auto fill = [&](const Part& part) {
     const Trade trade(extent, flow, part);
     trade.for_stretches([&](u32 first) {
-      const Turn own = trade.first_turn(first, warp);
+      const Turn own = trade.first_turn(first, warp, lane);
       const auto load = [&](int passed) {
-        const Spot spot = trade.at_home(Trade::later(own, passed));
+        const QuadPlaces places = trade.at_home(Trade::later(own, passed));
         Factors factors;
-        factors.x2.load<kAligned, Reuse::never>(x2, spot);
-        factors.v.load<kAligned, Reuse::never>(v, spot);
+        places.load(factors.x2, x2);
+        places.load(factors.v, v);
         return factors;
       };
       trade.for_sets<kSetsInFlight<2>>(load, [&](int passed, const Factors& factors) {
@@ -39,13 +39,13 @@ __global__ void __launch_bounds__(32 * kTradeWarps + abi::kSignalThreads, 1)
     if (!arrived) return;  // `collect` will find that too
     const Trade trade(extent, flow, part);
     trade.for_stretches([&](u32 first) {
-      const Turn own = trade.first_turn(first, warp);
+      const Turn own = trade.first_turn(first, warp, lane);
       const auto load = [&](int passed) {
         const Turn turn = Trade::later(own, passed);
         return trade.take(pipeline.received(turn.peer), turn, peers.rank);
       };
       trade.for_sets<kSetsInFlight<1>>(load, [&](int passed, const TradedTile& tile) {
-        tile.store<kAligned, Reuse::never>(whole, trade.in_whole(Trade::later(own, passed), peers.rank));
+        trade.in_whole(Trade::later(own, passed), peers.rank).store(tile, whole);
       });
     });
   };

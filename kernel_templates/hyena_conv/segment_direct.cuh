@@ -64,7 +64,7 @@ class Run {
 __device__ __forceinline__ void convolve_directly(const SegmentJob& job) {
   const int channel = threadIdx.x & (job.rows() - 1);
   if (channel >= job.channels) return;
-  const float bias = bias_of(job.filters, job.first_channel + channel);
+  const float bias = job.bias(channel);
   const float* taps = job.taps(filter_of(job.filters, job.first_channel + channel));
   const u32 bits = job.cut.channel_bits;
 #pragma unroll 1

@@ -30,9 +30,9 @@ class SegmentToeplitz {
   __device__ __forceinline__ void by_channels(const Rows& x2, const Rows& v) {
     const int each = job_.rows() / kWarps, first = warp_ * each;
     // A lane for each of the warp's channels.
-    const u32 own = job_.first_channel + least(first + lane(), job_.channels - 1);
-    const u32 filter = filter_of(job_.filters, own);
-    const float bias = bias_of(job_.filters, own);
+    const u32 own = least(first + lane(), job_.channels - 1);
+    const u32 filter = filter_of(job_.filters, job_.first_channel + own);
+    const float bias = job_.bias(own);
 #pragma unroll 1
     for (int c = 0; c < least(each, job_.channels - first); ++c)
       take_channel(first + c, __shfl_sync(~0U, filter, c), __shfl_sync(~0U, bias, c), x2, v);
@@ -44,8 +44,7 @@ class SegmentToeplitz {
 #pragma unroll 1
     for (int first = 8 * warp_ & (job_.rows() - 1); first < job_.channels; first += 8 * kWarps) {
       const int own = first + lane() % 4 * 2;
-      const float biases[2]{bias_of(job_.filters, job_.first_channel + own),
-                            bias_of(job_.filters, job_.first_channel + own + 1)};
+      const float biases[2]{job_.bias(own), job_.bias(own + 1)};
       const u32 filter = filter_of(job_.filters, job_.first_channel + first);
       if (filter != filter_) {
         scale_ = {};
@@ -151,12 +150,15 @@ class SegmentToeplitz {
 
   __device__ __forceinline__ void stage_part(u32 channel, const Rows& x2, const Rows& v, bool beyond) const {
     const auto value = [&](const Rows& rows, int sample) {
-      return float(*address_in<Half>(rows, job_.batch, job_.first_channel + channel, job_.start + sample));
+      return float(*address_in<Half>(rows, job_.batch, job_.first_channel + channel, job_.time + sample));
     };
     __syncwarp();
 #pragma unroll 1
-    for (int sample = lane() - job_.before; sample < job_.samples; sample += 32)
-      signal_[sample] = Half(part_of(value(x2, sample) * value(v, sample), beyond));
+    for (int sample = lane() - job_.before; sample < job_.samples; sample += 32) {
+      const bool is_earlier = kHistory && sample < -job_.in_chunk;
+      signal_[sample] = Half(
+          part_of(is_earlier ? job_.earlier(channel).value(sample) : value(x2, sample) * value(v, sample), beyond));
+    }
     __syncwarp();
   }
 

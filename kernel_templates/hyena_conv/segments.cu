@@ -5,7 +5,8 @@
 // take neighbouring pieces of a tensor and run on into its next row. Bound by the rate of instructions.
 //
 // Constants: T, H, kTensorCores; kEights, if those take eight channels at once; kX1Across, kX2Across and kOutAcross, if
-// pieces go across the channels.
+// pieces go across the channels; kHistory, if that precedes each chunk; and kGated, or else x2 alone is convolved, into
+// `out`, which may be x2 if a job has the whole length.
 #include "shapejit/common/order.cuh"
 #include "shapejit/hyena_conv/piece.cuh"
 #include "shapejit/hyena_conv/segment_direct.cuh"
@@ -37,7 +38,7 @@ struct Place {
   }
 
   __device__ __forceinline__ Line<T, false> line(const SegmentJob& job, const Rows& rows) const {
-    return {address_in<T>(rows, job.batch, job.first_channel + channel, job.start + sample),
+    return {address_in<T>(rows, job.batch, job.first_channel + channel, job.time + sample),
             Across ? rows.channel_stride : rows.time_stride, count};
   }
 
@@ -45,7 +46,7 @@ struct Place {
   __device__ __forceinline__ T* address(const SegmentJob& job, const Rows& rows) const {
     const int offset = Across ? sample * static_cast<int>(rows.time_stride) + channel
                               : channel * static_cast<int>(rows.channel_stride) + sample;
-    return address_in<T>(rows, job.batch, job.first_channel, job.start) + offset;
+    return address_in<T>(rows, job.batch, job.first_channel, job.time) + offset;
   }
 
   template <bool Inner>
@@ -65,9 +66,9 @@ __device__ __forceinline__ Pack<float, N> widened(const Pack<Element, N>& pack, 
 template <class Sample>
 __device__ __forceinline__ auto staged_product(const Piece<Sample>& x2, const Piece<Sample>& v) {
   if constexpr (kTensorCores) {
-    return x2 * v;
+    return kGated ? x2 * v : x2;
   } else {
-    return widened(product_of(x2, v));
+    return kGated ? widened(product_of(x2, v)) : widened(x2);
   }
 }
 
@@ -77,21 +78,36 @@ __device__ __forceinline__ u32 read_samples(const SegmentJob& job, const Rows& x
   u32 carries = 0;
 #pragma unroll 1
   for (u32 piece = 0; piece + threadIdx.x / 32 * 32 < job.pieces(); piece += kSegmentThreads) {
-    const Place<kX2Across> of_signal(job, piece, -job.before);
+    const Place<kX2Across> of_signal(job, piece, -job.in_chunk);
     const Place<kX1Across> of_gates(job, piece, 0);
     ArrivingPiece<T> signal, factors, gates;
     if (of_signal.count > 0) {
       of_signal.template start<Inner>(signal, job, x2);
-      of_signal.template start<Inner>(factors, job, v);
+      if (kGated) of_signal.template start<Inner>(factors, job, v);
     }
-    if (of_gates.count > 0) of_gates.template start<Inner>(gates, job, x1);
+    if (kGated && of_gates.count > 0) of_gates.template start<Inner>(gates, job, x1);
     if (of_signal.count > 0) {
-      const auto product = staged_product<T>(signal.get(), factors.get());
+      const auto product = staged_product<T>(signal.get(), (kGated ? factors : signal).get());
       carries |= exponent_carries(product);
       put<kX2Across, 4>(job.signal(of_signal.channel) + of_signal.sample, job.cut.signal_pitch, product);
     }
-    if (of_gates.count > 0)
+    if (kGated && of_gates.count > 0)
       put<kX1Across, 2>(job.gates(of_gates.channel) + of_gates.sample, job.cut.gate_pitch, gates.get());
+  }
+  return carries;
+}
+
+// A thread takes a quad at a time. Returns their exponent_carries.
+__device__ __forceinline__ u32 read_history(const SegmentJob& job) {
+  const u32 quads = (job.before - job.in_chunk) / 4;
+  u32 carries = 0;
+#pragma unroll 1
+  for (u32 number = threadIdx.x; number < job.channels * quads; number += kSegmentThreads) {
+    const int channel = number / quads, first = 4 * (number % quads) - job.before;
+    const auto earlier = job.earlier(channel).load<4>(first);
+    const auto quad = pack_of<Staged>({earlier[0], earlier[1], earlier[2], earlier[3]});
+    carries |= exponent_carries(quad);
+    put<false, 4>(job.signal(channel) + first, 0, quad);
   }
   return carries;
 }
@@ -154,14 +170,15 @@ __device__ __forceinline__ void convolve(const SegmentJob& job, const Rows& x2, 
 
 __global__ void __launch_bounds__(kSegmentThreads, 4)
     segments(const Rows out, const Rows x1, const Rows x2, const Rows v, const Extent extent, const Filters filters,
-             const Segments cut) {
-  const SegmentJob job(cut, filters, extent);
+             const History history, const Segments cut) {
+  const SegmentJob job(cut, filters, extent, history);
   const bool inner = cut.plain_inputs && job.batch + job.first_channel > 0 &&
                      (job.batch + 1 < extent.batch || job.first_channel + job.rows() + kPieceMargin <= extent.channels);
   wait_for_predecessor();
   admit_successor();
   if (!kTensorCores) read_taps(job);
-  convolve<Staged>(job, x2, v, inner ? read_samples<true>(job, x1, x2, v) : read_samples<false>(job, x1, x2, v));
+  const u32 carries = inner ? read_samples<true>(job, x1, x2, v) : read_samples<false>(job, x1, x2, v);
+  convolve<Staged>(job, x2, v, carries | (kHistory ? read_history(job) : 0));
   __syncthreads();
   cut.plain_out ? write<true>(job, out) : write<false>(job, out);
 }

@@ -68,17 +68,15 @@ struct TileOf {
     for (int i = 0; i < kTileChannels * kQuads; ++i) visit(i / kQuads, i % kQuads);
   }
 
-  template <bool Aligned, Reuse Hint = Reuse::often>
+  template <bool Aligned>
   __device__ __forceinline__ void load(const Rows& rows, const Spot& spot) {
-    for_each([&](int c, int q) {
-      quads[c][q] = spot.line<Aligned, Sample>(rows, c).template load<4, Hint>(q * kQuadsApart);
-    });
+    for_each(
+        [&](int c, int q) { quads[c][q] = spot.line<Aligned, Sample>(rows, c).template load<4>(q * kQuadsApart); });
   }
 
-  template <bool Aligned, Reuse Hint = Reuse::often>
+  template <bool Aligned>
   __device__ __forceinline__ void store(const Rows& rows, const Spot& spot) const {
-    for_each(
-        [&](int c, int q) { spot.line<Aligned, Sample>(rows, c).template store<Hint>(q * kQuadsApart, quads[c][q]); });
+    for_each([&](int c, int q) { spot.line<Aligned, Sample>(rows, c).store(q * kQuadsApart, quads[c][q]); });
   }
 };
 
@@ -88,10 +86,11 @@ struct SyncBlock {
   __device__ __forceinline__ void operator()() const { __syncthreads(); }
 };
 
-// The block's first `Warps` call this, and must pass `sync` before they do so again. A thread writes a part of the tile
-// of warp threadIdx.x % Warps, which is at `source`. The stage is the dynamic shared memory.
-template <int Warps, bool Aligned, Reuse Hint = Reuse::often, class Sync = SyncBlock>
-__device__ __forceinline__ void store_transposed(const Rows& out, const Tile& own, const Spot& source, Sync sync = {}) {
+// The block's first `Warps` call this, and must pass `sync` before they do so again. A thread writes the quads of lane
+// threadIdx.x / Warps of warp threadIdx.x % Warps, and `row_of(q, i)` gives the Line of channels for sample i of quad
+// q. The stage is the dynamic shared memory.
+template <int Warps, Reuse Hint = Reuse::often, class RowOf, class Sync = SyncBlock>
+__device__ __forceinline__ void store_transposed(const Tile& own, RowOf row_of, Sync sync = {}) {
   constexpr int kPitch = kTileSamples + (Warps * sizeof(Quad) < 128 ? 2 : 1);  // spreads a row over all banks
   static_assert(kPitch * 4 <= kStageElements);
   Quad* stage = dynamic_shared<Quad>();
@@ -100,15 +99,9 @@ __device__ __forceinline__ void store_transposed(const Rows& out, const Tile& ow
     stage[threadIdx.x / 32 * kPitch + 32 * n + threadIdx.x % 32] = across(own.quads, n / 4, n % 4);
   sync();
 
-  const int lane = threadIdx.x / Warps;
-  T* first = address_in<T>(out, source.batch, source.channel, source.time + 4 * lane);
 #pragma unroll
-  for (int n = 0; n < 4 * kQuads; ++n) {
-    const int sample = n / 4 * kQuadsApart + n % 4;
-    const Line<T, Aligned> row{first + sample * out.time_stride, out.channel_stride,
-                               4 * lane + sample < source.samples ? source.channels : 0};
-    row.template store<Hint>(0, stage[threadIdx.x % Warps * kPitch + 32 * n + lane]);
-  }
+  for (int n = 0; n < 4 * kQuads; ++n)
+    row_of(n / 4, n % 4).template store<Hint>(0, stage[threadIdx.x % Warps * kPitch + 32 * n + threadIdx.x / Warps]);
 }
 
 }  // namespace shapejit

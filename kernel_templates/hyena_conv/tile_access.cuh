@@ -163,7 +163,14 @@ __device__ __forceinline__ void hand_over(Quads<N>&... all) {
 template <int Access>
 __device__ __forceinline__ void store_tiles(Rows out, const Tile& own, const Extent& extent, u32 first_tile) {
   if constexpr (Access == kChannelPacks || Access == kByStrides) {
-    store_transposed<kTileWarps, Access == kChannelPacks>(out, own, owner_in<true>(extent, first_tile).spot);
+    const Spot source = owner_in<true>(extent, first_tile).spot;
+    const int lane = threadIdx.x / kTileWarps;
+    T* const first = address_in<T>(out, source.batch, source.channel, source.time + 4 * lane);
+    store_transposed<kTileWarps>(own, [&](int q, int i) {
+      const int sample = q * kQuadsApart + i;
+      return Line<T, Access == kChannelPacks>{first + sample * out.time_stride, out.channel_stride,
+                                              4 * lane + sample < source.samples ? source.channels : 0};
+    });
   } else {
     out.time_stride = step_of<Access>(out.time_stride);
     own.store<Access == kTimePacks>(out, owner_in<false>(extent, first_tile).spot);

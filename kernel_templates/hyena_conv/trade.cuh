@@ -1,9 +1,9 @@
 // What the two all-to-all exchanges of a long convolution share. Each rank convolves the whole sequence for an equal
-// share of the channels. What it sends to a peer is tiles, numbered as if that share were all the channels. Only what
-// exists of them crosses, so for NCCL they lie in a slot without gaps. All else that these kernels load and store is
-// offered for eviction, so that the slots stay in the L2.
+// share of the channels. What it sends to a peer is the tiles of abi.cuh's Traded. Only the quads that exist cross, so
+// for NCCL they lie in a slot without gaps. All else that these kernels load and store is offered for eviction, so that
+// the slots stay in the L2.
 //
-// Constants: T, kRanks, kAligned.
+// Constants: T, kRanks, and kAccess to the samples of every tensor.
 #pragma once
 
 #include "shapejit/common/pipeline.cuh"
@@ -11,22 +11,59 @@
 
 namespace shapejit {
 
+constexpr bool kAligned = kAccess == kTimePacks;
+
 using TradedTile = TileOf<Wide<T>>;
 using Trading = Pipeline<kRanks, 32 * kTradeWarps>;
 
-// A warp's tile of one peer's message.
+// A lane's quads in a tile of one peer's message.
 struct Turn {
   int peer;
-  u32 number;  // from the first of its part
-  Spot spot;   // in a share of the channels
+  u32 number;   // from the first of its part
+  u32 channel;  // in a share; beyond any if there is no tile
+  int quads;    // that exist of each channel, from the tile's first on
+  struct {
+    u32 chunk, start;  // of all batch rows' chunks, and in that
+  } at[kQuads];
+};
+
+// The same in a tensor.
+struct QuadPlaces {
+  u32 channel;
+  int channels;  // that exist from `channel` on
+  u32 batch[kQuads], time[kQuads];
+  int samples[kQuads];  // that exist from `time` on
+
+  template <class Sample>
+  __device__ __forceinline__ Line<Sample, kAligned> line(Rows rows, int c, int q) const {
+    rows.time_stride = step_of<kAccess>(rows.time_stride);
+    return samples_of<Sample, kAligned>(rows, batch[q], channel + c, time[q], c < channels ? samples[q] : 0);
+  }
+
+  template <class Sample>
+  __device__ __forceinline__ void load(TileOf<Sample>& tile, const Rows& rows) const {
+    tile.for_each([&](int c, int q) { tile.quads[c][q] = line<Sample>(rows, c, q).template load<4, Reuse::never>(0); });
+  }
+
+  template <class Sample>
+  __device__ __forceinline__ void store(const TileOf<Sample>& tile, const Rows& rows) const {
+    tile.for_each([&](int c, int q) { line<Sample>(rows, c, q).template store<Reuse::never>(0, tile.quads[c][q]); });
+  }
+
+  // The channels of sample i of quad q.
+  template <bool Aligned>
+  __device__ __forceinline__ Line<T, Aligned> row(const Rows& rows, int q, int i) const {
+    return {address_in<T>(rows, batch[q], channel, time[q]) + i * rows.time_stride, rows.channel_stride,
+            i < samples[q] ? channels : 0};
+  }
 };
 
 // One part of the messages. Its tiles go to the warps in sets: the same few tiles of several peers.
 class Trade {
  public:
   __device__ __forceinline__ Trade(const Extent& extent, const abi::Flow& flow, const Part& part)
-      : share_{extent.batch, ceil_div<u32>(extent.channels, kRanks), extent.chunks, extent.chunk_length},
-        channels_(extent.channels),
+      : extent_(extent),
+        traded_(traded_of(extent, kRanks)),
         first_(part.first_byte / kTileBytes),
         tiles_(part.bytes / kTileBytes),
         offset_(part.offset),
@@ -40,17 +77,26 @@ class Trade {
     for (u32 first = 0; first < tiles_; first += kTradeWarps) visit(first);
   }
 
-  // A warp's turn in the first set of a stretch.
-  __device__ __forceinline__ Turn first_turn(u32 first, u32 warp) const {
+  // A lane's turn in the first set of a stretch.
+  __device__ __forceinline__ Turn first_turn(u32 first, u32 warp, u32 lane) const {
+    constexpr u32 kTileQuads = Traded::kTileQuads;
     const u32 number = first + (warp & ((1 << span_bits_) - 1));
-    Turn turn{static_cast<int>(warp >> span_bits_), number, Spot(share_, first_ + number)};
-    if (number >= tiles_) turn.spot.channels = 0;
+    const u32 along = (first_ + number) / tiles_across(traded_), each = traded_.chunk_quads;
+    Turn turn{static_cast<int>(warp >> span_bits_), number,
+              number < tiles_ ? (first_ + number) % tiles_across(traded_) * kTileChannels : kNoChannel,
+              static_cast<int>(least<u64>(traded_.quads - u64{along} * kTileQuads, kTileQuads))};
+#pragma unroll
+    for (int q = 0; q < kQuads; ++q) {
+      // The quad's number may not fit 32 bits, so whole chunks are set aside first.
+      const u32 quad = along % each * kTileQuads + 32 * q + lane;
+      turn.at[q] = {along / each * kTileQuads + quad / each, quad % each * 4};
+    }
     return turn;
   }
 
   // The same, so many peers on. Beyond the last peer it has no channels.
   static __device__ __forceinline__ Turn later(Turn turn, int peers) {
-    if (turn.peer + peers >= kRanks) turn.spot.channels = 0;
+    if (turn.peer + peers >= kRanks) turn.channel = kNoChannel;
     turn.peer = least<int>(turn.peer + peers, kRanks - 1);
     return turn;
   }
@@ -70,68 +116,72 @@ class Trade {
   }
 
   // A tile of the peer's channels in this rank's activations.
-  __device__ __forceinline__ Spot at_home(const Turn& turn) const {
-    Spot spot = of_share(turn, turn.peer);
-    spot.channel += turn.peer * share_.channels;
-    return spot;
+  __device__ __forceinline__ QuadPlaces at_home(const Turn& turn) const {
+    QuadPlaces places = of_share(turn, turn.peer, 0, 1);
+    places.channel += turn.peer * traded_.share;
+    return places;
   }
 
   // A tile of the peer's samples in the whole sequences of this rank, `owner`.
-  __device__ __forceinline__ Spot in_whole(const Turn& turn, int owner) const {
-    Spot spot = of_share(turn, owner);
-    spot.time = (spot.chunk == 0 ? turn.peer : 2 * kRanks - 1 - turn.peer) * share_.chunk_length + spot.start;
-    return spot;
+  __device__ __forceinline__ QuadPlaces in_whole(const Turn& turn, int owner) const {
+    return of_share(turn, owner, turn.peer, 2 * kRanks - 1 - turn.peer);
   }
 
   // These move a tile of `owner`'s channels to and from a slot.
   __device__ __forceinline__ void put(char* slot, const TradedTile& tile, const Turn& turn, int owner) const {
-    const Rows rows = in_slot(slot, turn, owner);
-    const Spot spot = at_origin(turn, owner);
-    whole_quads() ? tile.store<true, Reuse::once>(rows, spot) : tile.store<false>(rows, spot);
+    Wide<T>* const first = in_slot(slot, turn, owner);
+    tile.for_each([&](int c, int q) {
+      slot_line(first, turn, owner, c).template store<Reuse::once>(q * kQuadsApart, tile.quads[c][q]);
+    });
   }
   __device__ __forceinline__ TradedTile take(char* slot, const Turn& turn, int owner) const {
-    const Rows rows = in_slot(slot, turn, owner);
-    const Spot spot = at_origin(turn, owner);
+    Wide<T>* const first = in_slot(slot, turn, owner);
     TradedTile tile;
-    whole_quads() ? tile.load<true>(rows, spot) : tile.load<false>(rows, spot);
+    tile.for_each(
+        [&](int c, int q) { tile.quads[c][q] = slot_line(first, turn, owner, c).template load<4>(q * kQuadsApart); });
     return tile;
   }
 
  private:
   static constexpr u32 kTileBytes = kTileElements * sizeof(Wide<T>);
+  static constexpr u32 kNoChannel = 1 << 30;
 
-  __device__ __forceinline__ bool whole_quads() const { return kAligned || share_.chunk_length % 4 == 0; }
+  __device__ __forceinline__ int channels_of(const Turn& turn, int owner) const {
+    return least<int>(traded_.channels - owner * traded_.share, traded_.share) - static_cast<int>(turn.channel);
+  }
 
-  __device__ __forceinline__ Rows in_slot(char* slot, const Turn& turn, int owner) const {
+  // The rank's two chunks are so many chunks into the tensor.
+  __device__ __forceinline__ QuadPlaces of_share(const Turn& turn, int owner, u32 first, u32 second) const {
+    QuadPlaces places{turn.channel, channels_of(turn, owner)};
+#pragma unroll
+    for (int q = 0; q < kQuads; ++q) {
+      const auto [chunk, start] = turn.at[q];
+      places.batch[q] = chunk >> (extent_.chunks - 1);
+      places.time[q] = ((chunk & (extent_.chunks - 1)) == 0 ? first : second) * extent_.chunk_length + start;
+      places.samples[q] = places.batch[q] < extent_.batch ? extent_.chunk_length - start : 0;
+    }
+    return places;
+  }
+
+  __device__ __forceinline__ Wide<T>* in_slot(char* slot, const Turn& turn, int owner) const {
     u32 before = offset_ / sizeof(Wide<T>) + turn.number * kTileElements;
-    if (gapless_)
-      before = samples_between(share_, channels_, first_ - offset_ / kTileBytes, first_ + turn.number, owner);
-    return {reinterpret_cast<Wide<T>*>(slot) + before, 0, least(turn.spot.samples, kTileSamples), 1};
+    if (gapless_) before = 4 * quads_between(extent_, first_ - offset_ / kTileBytes, first_ + turn.number, owner);
+    return reinterpret_cast<Wide<T>*>(slot) + before + threadIdx.x % 32 * 4;
   }
 
-  static __device__ __noinline__ u32 samples_between(Extent share, u32 channels, u32 first, u32 tile, int owner) {
-    const auto before = [&](u32 number) {
-      const Spot spot(share, number);
-      return samples_before({share.batch, channels, share.chunks, share.chunk_length}, kRanks, owner,
-                            {spot.batch * share.chunks + spot.chunk, spot.start, spot.channel});
-    };
-    return static_cast<u32>(before(tile) - before(first));
+  __device__ __forceinline__ Line<Wide<T>, true> slot_line(Wide<T>* first, const Turn& turn, int owner, int c) const {
+    const int samples = 4 * turn.quads - static_cast<int>(threadIdx.x % 32 * 4);
+    return {first + c * 4 * turn.quads, 1, c < channels_of(turn, owner) ? samples : 0};
   }
 
-  __device__ __forceinline__ Spot of_share(const Turn& turn, int owner) const {
-    Spot spot = turn.spot;
-    spot.channels -= larger<int>((owner + 1) * share_.channels - channels_, 0);
-    return spot;
+  static __device__ __noinline__ u32 quads_between(Extent extent, u32 first, u32 tile, int owner) {
+    const Traded traded = traded_of(extent, kRanks);
+    return static_cast<u32>(quads_before(traded, owner, tile) - quads_before(traded, owner, first));
   }
 
-  __device__ __forceinline__ Spot at_origin(const Turn& turn, int owner) const {
-    Spot spot = of_share(turn, owner);
-    spot.batch = spot.channel = spot.time = 0;
-    return spot;
-  }
-
-  Extent share_;
-  u32 channels_, first_, tiles_, offset_;
+  const Extent& extent_;
+  Traded traded_;
+  u32 first_, tiles_, offset_;
   u32 span_bits_;  // a set has 2^this tiles of each peer
   bool gapless_;
 };

@@ -32,7 +32,7 @@ struct Inputs {
   const Filters& filters;
   const History& history;
 
-  __device__ __forceinline__ int reach() const { return filters.length == 0 ? 0 : filters.length - 1; }
+  __device__ __forceinline__ int reach() const { return reach_of(filters); }
 
   __device__ __forceinline__ float bias(u32 channel) const {
     return bias_of(filters, channel) + (kHistory ? *history.poison : 0);
@@ -41,8 +41,7 @@ struct Inputs {
   // Of channel c of a chunk's first tile, numbered from this lane's first sample.
   __device__ __forceinline__ Line<Wide<T>, false> earlier(const Spot& spot, int c) const {
     const int own = threadIdx.x % 32 * 4;
-    const u64 row = (u64{spot.chunk} * extent.batch + spot.batch) * extent.channels + spot.channel + c;
-    return {static_cast<Wide<T>*>(history.data) + (row + 1) * reach() + own, 1, -own,
+    return {end_of<T>(history, extent, reach(), spot.chunk, spot.batch, spot.channel + c) + own, 1, -own,
             c < spot.channels ? -reach() - own : 0};
   }
 };

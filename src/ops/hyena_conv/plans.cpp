@@ -44,10 +44,7 @@ std::vector<Plan> transform_candidates(const Problem& problem, Arch arch) {
 
 std::vector<Plan> plans(const Problem& problem, Arch arch) {
   std::vector<Plan> all = problem.windowed ? window_candidates(problem) : transform_candidates(problem, arch);
-  if (problem.segments.kib != 0) {
-    all.insert(problem.segments_win ? all.begin() : all.end() - 1,
-               {.name = "segments", .steps = {segments_step(problem, problem.segments, &LaunchArgs::segments)}});
-  }
+  if (problem.segments.kib != 0) all.insert(problem.segments_win ? all.begin() : all.end() - 1, segments_plan(problem));
   return all;
 }
 

@@ -14,10 +14,16 @@ std::vector<Problem> generic_variants(const Problem& problem);
 // Many whole sequences in each block.
 Plan brief_plan(const Problem& problem);
 
-// The same in parts of any length. It goes from the call's inputs to its output.
+// The same in parts of any length.
+Plan segments_plan(const Problem& problem);
+
+// It goes from the call's inputs to its output, or else convolves in place what ranks have traded.
 KernelStep segments_step(const Problem& problem, const SegmentsKind& kind, FieldOf<SegmentsPass> pass);
 
-// A short filter within each tile, after the exchange of halos.
+// Adds the steps that bring a short filter what it needs from other ranks: their shares of it, and the halos.
+void gather_surroundings(const Problem& problem, Plan& plan);
+
+// A short filter within each tile.
 Plan window_plan(const Problem& problem, const std::string& name);
 
 // Transforms, between the two all-to-all exchanges. The innermost bits of each run within a block.

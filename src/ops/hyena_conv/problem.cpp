@@ -49,7 +49,8 @@ Filters filters_of(const HyenaConv& call, std::int64_t length) {
 
 void prepare_halo(const HyenaConv& call, std::int64_t reach, int ranks, LaunchArgs& args) {
   args.channels = args.extent.channels;
-  args.halo_bytes = args.extent.batch * args.channels * reach * size_of(wide_type(call.x1.dtype()));
+  args.history.chunk_pitch = static_cast<u32>(ceil_div(args.extent.batch * args.channels * reach, 4) * 4);
+  args.halo_bytes = args.history.chunk_pitch * size_of(wide_type(call.x1.dtype()));
   args.gathered_taps = call.num_groups * args.filters.length;
   args.share_bytes = (args.gathered_taps + args.channels) / ranks * size_of(DType::f32);
   args.gathered = args.filters;
@@ -91,15 +92,28 @@ Pass pass_of(int bits, std::int64_t length, const LaunchArgs& args) {
           .round_spectra = each + most_filters(each, args)};
 }
 
+// Of the largest share of the channels, so that every rank has the same problem.
+std::int64_t most_sequences(const Problem& problem, const Extent& extent) {
+  return extent.batch * ceil_div(extent.channels, problem.ranks);
+}
+
+// From measurements. With few sequences, segments take a time that grows with their length alone, and transforms one
+// that grows with their number alone.
+std::int64_t longest_head_in_segments(const Problem& problem, const Extent& extent) {
+  const std::int64_t sequences = most_sequences(problem, extent);
+  const bool is_f32 = whole_type(problem) == DType::f32;
+  if (problem.bits <= kLeastBlockBits) return kSmallHead;
+  if (sequences >= kManySequences) return is_f32 ? kMostF32Head : kMostSegment;
+  return kSmallHead + (is_f32 || sequences < kManySequences / 2 ? 0 : sequences / 8);
+}
+
 // Modulo X^n - i, what the convolution has from 2 n on is subtracted from its first results.
 void prepare_wrapping(std::int64_t length, Problem& problem, LaunchArgs& args) {
   const int bits = problem.bits - 1;
   const std::int64_t size = std::int64_t{1} << bits;
   const std::int64_t head = ceil_div(std::max<std::int64_t>(length + args.filters.length - 1 - 2 * size, 0), 2) * 2;
-  const bool alone = problem.ranks == 1, is_f32 = problem.dtype == DType::f32;
-  const int least_bits = alone && is_f32 ? kHalfWarpBits : kLeastBlockBits;
-  const bool pays = bits >= kLeastBlockBits && args.sequence_count >= kManySequences;
-  const bool in_segments = alone && head <= (!pays ? kSmallHead : is_f32 ? kMostF32Head : kMostSegment);
+  const int least_bits = whole_type(problem) == DType::f32 ? kHalfWarpBits : kLeastBlockBits;
+  const bool in_segments = head <= longest_head_in_segments(problem, args.extent);
   problem.wraps = length <= size + size / kWrappedPart && bits >= least_bits + (head > 0 && !in_segments ? 1 : 0);
   if (!problem.wraps) return;
   args.wrapped = pass_of(bits, length, args);
@@ -145,11 +159,13 @@ void prepare_sequences(const HyenaConv& call, int rank, Problem& problem, Launch
   const std::int64_t own = std::clamp<std::int64_t>(extent.channels - rank * share, 0, share);
   if (!call.sharded_filter) args.filters.first_channel = static_cast<u32>(rank * share);
   args.whole = padded_rows(own, length);
+  args.whole_extent = {extent.batch, static_cast<u32>(own), 1, static_cast<u32>(length)};
   args.whole_bytes = extent.batch * args.whole.batch_stride * size_of(whole_type(problem));
   args.x1_copy = args.x2_copy = args.v_copy = padded_rows(extent.channels, call.x1.sizes()[2]);
   args.copy_bytes = extent.batch * args.x1_copy.batch_stride * size_of(problem.dtype);
   args.sequence_count = length == 0 ? 0 : own * extent.batch;
-  args.traded_tiles = tile_count({extent.batch, static_cast<u32>(share), extent.chunks, extent.chunk_length});
+  const Traded traded = traded_of(extent, problem.ranks);
+  args.traded_tiles = ceil_div(static_cast<std::int64_t>(traded.quads), Traded::kTileQuads) * tiles_across(traded);
   args.plain = pass_of(problem.bits, length, args);
   prepare_wrapping(length, problem, args);
   prepare_library(length, problem, args);
@@ -180,7 +196,7 @@ bool segments_beat_brief(const Extent& extent) {
 }
 
 bool segments_beat_tiles(const Problem& problem, const LaunchArgs& args) {
-  const std::int64_t length = args.extent.chunk_length, taps = args.filters.length;
+  const std::int64_t length = std::max(args.extent.chunk_length, 1U), taps = args.filters.length;
   const std::int64_t percent_filled = 100 * length / (ceil_div(length, kTileSamples) * kTileSamples);
   if (problem.dtype == DType::f32) return taps > 65 || percent_filled < (taps > 17 ? 70 : 50);
   const bool heavy = taps > 129 || taps == length;
@@ -191,10 +207,11 @@ bool segments_beat_tiles(const Problem& problem, const LaunchArgs& args) {
 }
 
 bool segments_beat_transforms(const Problem& problem, const LaunchArgs& args) {
-  const std::int64_t length = args.extent.chunk_length, taps = args.filters.length;
+  const std::int64_t length = args.whole_extent.chunk_length, taps = args.filters.length;
+  const std::int64_t sequences = most_sequences(problem, args.extent);
+  if (whole_type(problem) != DType::f32) return sequences >= kManySequences || length <= kSmallHead + sequences / 4;
   const std::int64_t operations = 100 * length + taps * (length - taps / 2);
-  return args.sequence_count >= kManySequences &&
-         (problem.dtype != DType::f32 || operations <= (length <= 1 << kHalfWarpBits ? 110'000 : 140'000));
+  return sequences >= kManySequences && operations <= (length <= 1 << kHalfWarpBits ? 110'000 : 140'000);
 }
 
 }  // namespace
@@ -239,8 +256,9 @@ Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args) 
     prepare_sequences(call, group.rank, problem, args);
     choose_sequence_access(problem, args);
   }
-  if (ranks == 1 && (windowed || sizes[2] <= kMostSegment)) {
-    problem.segments = prepare_segments(sizes[2], problem, args, args.segments);
+  if (const std::int64_t length = (windowed ? args.extent : args.whole_extent).chunk_length;
+      windowed || length <= kMostSegment) {
+    problem.segments = prepare_segments(length, problem, args, args.segments);
     problem.segments_win = !windowed       ? segments_beat_transforms(problem, args)
                            : problem.brief ? segments_beat_brief(args.extent)
                                            : segments_beat_tiles(problem, args);

@@ -88,7 +88,8 @@ struct LaunchArgs {
   std::int64_t halo_bytes, share_bytes, gathered_taps, channels;
 
   // By transforms.
-  Rows whole;                     // in workspace: the sequences that this rank convolves
+  Rows whole;  // in workspace: the sequences that this rank convolves
+  Extent whole_extent;
   Rows x1_copy, x2_copy, v_copy;  // in workspace, of inputs whose samples lie apart
   Pass plain, wrapped, head;
   PaddedPass library;
@@ -98,7 +99,12 @@ struct LaunchArgs {
 // The type in which x2 * v, and its convolution, cross between ranks.
 inline DType wide_type(DType dtype) { return dtype == DType::f16 ? DType::f32 : dtype; }
 
-inline DType whole_type(const Problem& problem) { return problem.ranks > 1 ? wide_type(problem.dtype) : problem.dtype; }
+// Whether ranks trade samples for channels, and so convolve whole sequences.
+inline bool trades(const Problem& problem) { return problem.ranks > 1 && !problem.windowed; }
+
+// Of what is convolved, and of the filters.
+inline DType whole_type(const Problem& problem) { return trades(problem) ? wide_type(problem.dtype) : problem.dtype; }
+inline DType gathered_type(const Problem& problem) { return problem.sharded ? DType::f32 : problem.filter_dtype; }
 
 inline std::int64_t padded_size(const Problem& problem) {
   return std::int64_t{problem.padded_eighths} << (problem.padded_bits - 3);
@@ -109,7 +115,7 @@ inline std::int64_t most_padded_rows(const Problem& problem) {
   return std::int64_t{1} << (problem.padded_bits < 22 ? 22 - problem.padded_bits : 0);
 }
 
-// For the first `length` samples on one rank.
+// For the first `length` samples of each chunk, or of each whole sequence if ranks trade.
 SegmentsKind prepare_segments(std::int64_t length, const Problem& problem, const LaunchArgs& args, SegmentsPass& pass);
 
 Problem prepare(const HyenaConv& call, const RankInfo& group, LaunchArgs& args);

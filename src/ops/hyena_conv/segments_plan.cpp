@@ -3,7 +3,7 @@
 
 #include "core/numbers.hpp"
 #include "ops/hyena_conv/layouts.hpp"
-#include "ops/hyena_conv/plans.hpp"
+#include "ops/hyena_conv/whole_sequences.hpp"
 
 namespace shapejit::detail::hyena {
 namespace {
@@ -22,26 +22,52 @@ bool is_plain(const Rows& rows, bool across, const Extent& extent) {
   return step == 1 && other > 0 && other < 1 << 21 && (extent.batch == 1 || rows.batch_stride >= kPieceMargin);
 }
 
+// The fields that the kernel takes.
+struct Operands {
+  Rows LaunchArgs::*out, LaunchArgs::*x1, LaunchArgs::*x2, LaunchArgs::*v;
+  Extent LaunchArgs::* extent;
+  Filters LaunchArgs::* filters;
+};
+
+Operands operands_of(const Problem& problem) {
+  constexpr auto kWhole = &LaunchArgs::whole;
+  if (trades(problem)) return {kWhole, kWhole, kWhole, kWhole, &LaunchArgs::whole_extent, &LaunchArgs::filters};
+  return {&LaunchArgs::out, &LaunchArgs::x1,     &LaunchArgs::x2,
+          &LaunchArgs::v,   &LaunchArgs::extent, problem.sharded ? &LaunchArgs::gathered : &LaunchArgs::filters};
+}
+
+bool has_history(const Problem& problem) { return problem.ranks > 1 && problem.windowed; }
+
 class Cutter {
  public:
-  Cutter(std::int64_t length, const Problem& problem, const LaunchArgs& args)
-      : problem_(problem), args_(args), length_(length), taps_(std::min<std::int64_t>(args.filters.length, length)) {
-    const bool shared = args.filters.group_dim % 8 == 0 && toeplitz_blocks(narrowed(taps_)) <= kHeldBlocks;
+  Cutter(std::int64_t length, const Problem& problem, const LaunchArgs& args, const Operands& operands)
+      : out_(args.*operands.out),
+        x1_(args.*operands.x1),
+        x2_(args.*operands.x2),
+        v_(args.*operands.v),
+        extent_(args.*operands.extent),
+        filters_(args.*operands.filters),
+        dtype_(whole_type(problem)),
+        filter_dtype_(gathered_type(problem)),
+        length_(length),
+        taps_(has_history(problem) ? filters_.length : std::min<std::int64_t>(filters_.length, length)) {
+    const std::int64_t share = ceil_div(args.extent.channels, trades(problem) ? problem.ranks : 1);
+    const bool shared = (filters_.group_dim | share) % 8 == 0 && toeplitz_blocks(narrowed(taps_)) <= kHeldBlocks;
     // From measurements.
     tensor_cores_ =
-        problem.dtype != DType::f32 && (shared ? taps_ > 17 && length > kBriefSamples : taps_ > 48 && length > 168);
+        dtype_ != DType::f32 && (shared ? taps_ > 17 && length > kBriefSamples : taps_ > 48 && length > 168);
     eights_ = tensor_cores_ && shared;
     const std::int64_t unit = tensor_cores_ ? 16 : kRun;
-    const std::int64_t longest = tensor_cores_ || taps_ > 256 ? kMostSegment : 512;
+    const std::int64_t longest = tensor_cores_ || taps_ > 256 || trades(problem) ? kMostSegment : 512;
     segment_ = rounded_up(
         ceil_div(std::max<std::int64_t>(length, 1), std::max<std::int64_t>(ceil_div(length, longest), 1)), unit);
-    halo_ = length > segment_ ? rounded_up(reach(), unit) : 0;
+    halo_ = length > segment_ || has_history(problem) ? rounded_up(reach(), unit) : 0;
 
     // Four blocks should fit a multiprocessor, with the tensor cores' one or two terms of the taps.
-    channels_ = kSectorBytes / size_of(problem.dtype);
-    kib_ = !tensor_cores_ ? 55 : problem.filter_dtype == problem.dtype ? 45 : 35;
+    channels_ = kSectorBytes / size_of(dtype_);
+    kib_ = !tensor_cores_ ? 55 : filter_dtype_ == dtype_ ? 45 : 35;
     while (bytes(channels_) > kib_ << 10) kib_ += 8;
-    while (channels_ < std::min<std::int64_t>(args.extent.channels, kWidestJobBytes / size_of(problem.dtype)) &&
+    while (channels_ < std::min<std::int64_t>(extent_.channels, kWidestJobBytes / size_of(dtype_)) &&
            bytes(2 * channels_) <= kib_ << 10 && jobs(2 * channels_) >= kEnoughJobs)
       channels_ *= 2;
   }
@@ -50,41 +76,39 @@ class Cutter {
     return {.kib = static_cast<std::uint8_t>(kib_),
             .tensor_cores = tensor_cores_,
             .eights = eights_,
-            .x1_across = has_channels_first(args_.x1),
-            .x2_across = has_channels_first(args_.x2),
-            .out_across = args_.out.time_stride != 1 || args_.out.channel_stride == 1};
+            .x1_across = has_channels_first(x1_),
+            .x2_across = has_channels_first(x2_),
+            .out_across = out_.time_stride != 1 || out_.channel_stride == 1};
   }
 
   [[nodiscard]] SegmentsPass pass() const {
-    const Extent& extent = args_.extent;
-    const Filters& filters = args_.filters;
     const SegmentsKind own = kind();
-    const std::int64_t all_filters = extent.channels / filters.group_dim, width = kPieceBytes / size_of(problem_.dtype);
-    const bool plain_taps = filters.tap_stride == 1 && filters.filter_stride >= 0;
-    const bool plain_inputs = is_plain(args_.x1, own.x1_across, extent) && is_plain(args_.x2, own.x2_across, extent) &&
-                              is_plain(args_.v, own.x2_across, extent);
-    const bool aligned = own.out_across ? has_channel_packs(args_.out, problem_.dtype, extent.channels, width)
-                                        : has_time_packs(args_.out, problem_.dtype, length_, width);
-    return {
-        .cut = {.plain_taps = plain_taps ? (all_filters - 1) * filters.filter_stride + filters.length : 0,
-                .plain_inputs = plain_inputs ? 1U : 0U,
-                .plain_out = aligned && is_plain(args_.out, own.out_across, extent) ? 1U : 0U,
-                .length = narrowed(length_),
-                .taps = narrowed(taps_),
-                .channel_bits = bits_for(channels_, 0),
-                .across = narrowed(ceil_div(extent.channels, channels_)),
-                .segment_length = narrowed(segment_),
-                .segments = narrowed(ceil_div(length_, segment_)),
-                .halo = narrowed(halo_),
-                .lines_at_once = narrowed(lines_at_once()),
-                .job_filters = narrowed(most_filters(channels_)),
-                .all_filters = narrowed(all_filters),
-                .signal_pitch = narrowed(signal_pitch()),
-                .gate_pitch = narrowed(gate_pitch()),
-                .tap_pitch = narrowed(padded_taps() + 4),
-                .row_pieces = small_divisor(narrowed((halo_ + segment_) / width)),
-                .tap_pieces = small_divisor(narrowed(padded_taps() * size_of(problem_.filter_dtype) / kPieceBytes))},
-        .jobs = jobs(channels_)};
+    const std::int64_t all_filters = ceil_div(filters_.first_channel + extent_.channels, filters_.group_dim);
+    const std::int64_t width = kPieceBytes / size_of(dtype_);
+    const bool plain_taps = filters_.tap_stride == 1 && filters_.filter_stride >= 0;
+    const bool plain_inputs = is_plain(x1_, own.x1_across, extent_) && is_plain(x2_, own.x2_across, extent_) &&
+                              is_plain(v_, own.x2_across, extent_);
+    const bool aligned = own.out_across ? has_channel_packs(out_, dtype_, extent_.channels, width)
+                                        : has_time_packs(out_, dtype_, length_, width);
+    return {.cut = {.plain_taps = plain_taps ? (all_filters - 1) * filters_.filter_stride + filters_.length : 0,
+                    .plain_inputs = plain_inputs ? 1U : 0U,
+                    .plain_out = aligned && is_plain(out_, own.out_across, extent_) ? 1U : 0U,
+                    .length = narrowed(length_),
+                    .taps = narrowed(taps_),
+                    .channel_bits = bits_for(channels_, 0),
+                    .across = narrowed(ceil_div(extent_.channels, channels_)),
+                    .segment_length = narrowed(segment_),
+                    .segments = narrowed(ceil_div(length_, segment_)),
+                    .halo = narrowed(halo_),
+                    .lines_at_once = narrowed(lines_at_once()),
+                    .job_filters = narrowed(most_filters(channels_)),
+                    .all_filters = narrowed(all_filters),
+                    .signal_pitch = narrowed(signal_pitch()),
+                    .gate_pitch = narrowed(gate_pitch()),
+                    .tap_pitch = narrowed(padded_taps() + 4),
+                    .row_pieces = small_divisor(narrowed((halo_ + segment_) / width)),
+                    .tap_pieces = small_divisor(narrowed(padded_taps() * size_of(filter_dtype_) / kPieceBytes))},
+            .jobs = jobs(channels_)};
   }
 
  private:
@@ -105,21 +129,24 @@ class Cutter {
   }
 
   [[nodiscard]] std::int64_t most_filters(std::int64_t channels) const {
-    return std::min(channels, ceil_div(channels - 1, args_.filters.group_dim) + 1);
+    return std::min(channels, ceil_div(channels - 1, filters_.group_dim) + 1);
   }
 
   [[nodiscard]] std::int64_t bytes(std::int64_t channels) const {
-    const std::int64_t each = size_of(problem_.dtype), floats = size_of(DType::f32);
+    const std::int64_t each = size_of(dtype_), floats = size_of(DType::f32);
     return channels * ((signal_pitch() + 1) * (tensor_cores_ ? each : floats) + gate_pitch() * each) +
            (tensor_cores_ ? 0 : most_filters(channels) * (padded_taps() + 4) * floats);
   }
 
   [[nodiscard]] std::int64_t jobs(std::int64_t channels) const {
-    return args_.extent.batch * ceil_div(length_, segment_) * ceil_div(args_.extent.channels, channels);
+    return std::int64_t{extent_.batch} * extent_.chunks * ceil_div(length_, segment_) *
+           ceil_div(extent_.channels, channels);
   }
 
-  const Problem& problem_;
-  const LaunchArgs& args_;
+  const Rows &out_, &x1_, &x2_, &v_;
+  const Extent& extent_;
+  const Filters& filters_;
+  DType dtype_, filter_dtype_;
   std::int64_t length_, taps_;
   bool tensor_cores_, eights_;
   std::int64_t segment_, halo_, channels_, kib_;
@@ -128,14 +155,17 @@ class Cutter {
 }  // namespace
 
 SegmentsKind prepare_segments(std::int64_t length, const Problem& problem, const LaunchArgs& args, SegmentsPass& pass) {
-  const Cutter cutter(length, problem, args);
+  const Cutter cutter(length, problem, args, operands_of(problem));
   pass = cutter.pass();
   return cutter.kind();
 }
 
 KernelStep segments_step(const Problem& problem, const SegmentsKind& kind, FieldOf<SegmentsPass> pass) {
-  return {.spec = built_in_spec("hyena_conv/segments", {{"T", problem.dtype},
-                                                        {"H", problem.filter_dtype},
+  const auto [out, x1, x2, v, extent, filters] = operands_of(problem);
+  return {.spec = built_in_spec("hyena_conv/segments", {{"T", whole_type(problem)},
+                                                        {"H", gathered_type(problem)},
+                                                        {"kHistory", has_history(problem)},
+                                                        {"kGated", !trades(problem)},
                                                         {"kTensorCores", kind.tensor_cores},
                                                         {"kEights", kind.eights},
                                                         {"kX1Across", kind.x1_across},
@@ -144,9 +174,17 @@ KernelStep segments_step(const Problem& problem, const SegmentsKind& kind, Field
           .blocks = in_field(pass / &SegmentsPass::jobs),
           .threads = kSegmentThreads,
           .shared_bytes = std::size_t{kind.kib} << 10,
-          .arguments = {&LaunchArgs::out, &LaunchArgs::x1, &LaunchArgs::x2, &LaunchArgs::v, &LaunchArgs::extent,
-                        &LaunchArgs::filters, pass / &SegmentsPass::cut},
+          .arguments = {out, x1, x2, v, extent, filters, &LaunchArgs::history, pass / &SegmentsPass::cut},
           .dependent = true};
+}
+
+Plan segments_plan(const Problem& problem) {
+  Plan plan{.name = "segments"};
+  if (has_history(problem)) gather_surroundings(problem, plan);
+  if (trades(problem)) gather_sequences(problem, plan);
+  plan.steps.emplace_back(segments_step(problem, problem.segments, &LaunchArgs::segments));
+  if (trades(problem)) deliver_sequences(problem, plan);
+  return plan;
 }
 
 }  // namespace shapejit::detail::hyena

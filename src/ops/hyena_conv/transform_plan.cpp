@@ -156,9 +156,10 @@ Plan transform_plan(const Problem& problem, const Method& method, Arch arch) {
   if (method.wraps && problem.head_bits != 0)
     PassBuilder(problem, inputs, &LaunchArgs::head, problem.head_bits, method.head_block_bits, false, arch, plan)
         .build();
-  deliver_sequences(problem, plan);
+  if (!trades(problem)) deliver_sequences(problem, plan);
   if (method.wraps && problem.head_segments.kib != 0)
     plan.steps.emplace_back(segments_step(problem, problem.head_segments, &LaunchArgs::head_segments));
+  if (trades(problem)) deliver_sequences(problem, plan);
   return plan;
 }
 

@@ -9,32 +9,22 @@ constexpr auto kExtent = &LaunchArgs::extent;
 // Tiles go to the rank that convolves their channels, and back to the one that holds their samples.
 enum class Towards : std::uint8_t { owner, holder };
 
-// Of the tiles that one rank sends to another.
-Corner corner_of(const Extent& extent, abi::u32 ranks, abi::u32 tile) {
-  if (tile == 0) return {};
-  const abi::u32 across = ((extent.channels + ranks - 1) / ranks + kTileChannels - 1) / kTileChannels;
-  const abi::u32 along = (extent.chunk_length + kTileSamples - 1) / kTileSamples;
-  return {.row = tile / across / along,
-          .start = tile / across % along * kTileSamples,
-          .channel = tile % across * kTileChannels};
-}
-
 void add_trade(const Problem& problem, Plan& plan, Towards towards, std::vector<Field> arguments) {
   const DType dtype = whole_type(problem);
   const bool returns = towards == Towards::holder;
-  std::vector<Constant> constants{
-      {"T", problem.dtype}, {"kRanks", int{problem.ranks}}, {"kAligned", problem.quads && !plan.generic}};
+  std::vector<Constant> constants{{"T", problem.dtype},
+                                  {"kRanks", int{problem.ranks}},
+                                  access_constant("kAccess", problem.quads ? kTimePacks : kForwards, plan)};
   if (returns) constants.push_back({"kOutAligned", problem.out == kChannelPacks && !plan.generic});
   constexpr auto kTiles = &LaunchArgs::traded_tiles;
   const std::int64_t tile_bytes = kTileElements * size_of(dtype);
   const auto traffic = [returns, tile_bytes, ranks = problem.ranks](const void* args, int from, int to,
                                                                     std::int64_t begin, std::int64_t end) {
-    const Extent& extent = static_cast<const LaunchArgs*>(args)->extent;
+    const Traded traded = traded_of(static_cast<const LaunchArgs*>(args)->extent, ranks);
     const auto before = [&](std::int64_t byte) {
-      return samples_before(extent, ranks, static_cast<abi::u32>(returns ? from : to),
-                            corner_of(extent, ranks, static_cast<abi::u32>(byte / tile_bytes)));
+      return quads_before(traded, static_cast<abi::u32>(returns ? from : to), static_cast<abi::u32>(byte / tile_bytes));
     };
-    return static_cast<std::int64_t>(before(end) - before(begin)) * (tile_bytes / kTileElements);
+    return static_cast<std::int64_t>(before(end) - before(begin)) * 4 * (tile_bytes / kTileElements);
   };
   plan.steps.emplace_back(dependent_and_capped(
       {.spec = built_in_spec(returns ? "hyena_conv/collect" : "hyena_conv/scatter", std::move(constants)),

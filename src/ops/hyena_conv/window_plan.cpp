@@ -35,10 +35,16 @@ void add_halo(const Problem& problem, Plan& plan) {
        .threads = kMessageThreads,
        .arguments = {&LaunchArgs::history, &LaunchArgs::x2, &LaunchArgs::v, &LaunchArgs::extent, &LaunchArgs::filters},
        .payload = in_field(kBytes),
+       .piece_unit = 4 * size_of(wide_type(problem.dtype)),
        .traffic = to_successors}));
 }
 
 }  // namespace
+
+void gather_surroundings(const Problem& problem, Plan& plan) {
+  if (problem.sharded) add_share(problem, plan);
+  if (problem.ranks > 1) add_halo(problem, plan);
+}
 
 Plan brief_plan(const Problem& problem) {
   return {.name = "brief",
@@ -52,13 +58,12 @@ Plan brief_plan(const Problem& problem) {
 
 Plan window_plan(const Problem& problem, const std::string& name) {
   Plan plan{.name = name, .generic = name == "generic"};
-  if (problem.sharded) add_share(problem, plan);
-  if (problem.ranks > 1) add_halo(problem, plan);
+  gather_surroundings(problem, plan);
   const int halo = !plan.generic ? 1 << problem.bits : problem.dtype == DType::f32 ? kMostF32Halo : kMostHalo;
   const bool across = problem.apart && !plan.generic;
   plan.steps.emplace_back(
       KernelStep{.spec = built_in_spec("hyena_conv/window", {{"T", problem.dtype},
-                                                             {"H", problem.sharded ? DType::f32 : problem.filter_dtype},
+                                                             {"H", gathered_type(problem)},
                                                              {"kHalo", halo},
                                                              {"kTensorCores", name == "toeplitz"},
                                                              {"kExact", !plan.generic},

@@ -5,6 +5,7 @@
 namespace shapejit::testing {
 namespace {
 
+using ::testing::ElementsAre;
 using Sizes = std::map<std::string, std::int64_t>;
 
 std::vector<PlanInfo> candidates(const Sizes& sizes, int ranks = 1, const char* arch = "sm_90", Shape shape = {}) {
@@ -26,10 +27,26 @@ TEST(HyenaPlans, TheMethodFollowsTheFilterTheLengthAndTheSharedMemory) {
   EXPECT_EQ(method(768, 9000), "fused");
   EXPECT_EQ(candidates({{"D", 2048}, {"L", 768}}).at(0).name, "segments");
   EXPECT_EQ(candidates({{"D", 2048}, {"L", 769}}).at(0).name, "fused");
+  EXPECT_EQ(candidates({{"D", 1024}, {"L", 384}}).at(0).name, "segments");
+  EXPECT_EQ(candidates({{"D", 1024}, {"L", 385}}).at(0).name, "fused");
   EXPECT_EQ(method(20480, 258), "fused");
   EXPECT_EQ(method(20481, 258), "levels");
   EXPECT_EQ(method(10241, 258, "sm_80"), "levels");
   EXPECT_EQ(method(5121, 258, "sm_89"), "levels");
+}
+
+TEST(HyenaPlans, AcrossRanksPartlyEmptyTilesAndTransformsGiveWayToSegments) {
+  const auto kernels = [](std::int64_t length, std::int64_t taps) {
+    std::vector<std::string> names;
+    const std::vector<PlanInfo> plans = candidates({{"D", 8192}, {"L", length}, {"K", taps}}, 4);
+    for (const StepInfo& step : plans.at(0).steps) names.push_back(step.kernel.value().entry);
+    return names;
+  };
+  EXPECT_THAT(kernels(2048, 7), ElementsAre("halo", "window"));
+  EXPECT_THAT(kernels(2056, 7), ElementsAre("halo", "segments"));
+  EXPECT_THAT(kernels(520, 520), ElementsAre("scatter", "segments", "collect"));
+  EXPECT_THAT(kernels(1024, 1024), ElementsAre("scatter", "fused", "collect"));
+  EXPECT_THAT(kernels(1032, 1032), ElementsAre("scatter", "fused", "segments", "collect"));
 }
 
 TEST(HyenaPlans, WorkspaceIsAtMost256MiBOrTwiceAnInput) {
@@ -54,6 +71,8 @@ TEST(HyenaPlans, WorkspaceIsAtMost256MiBOrTwiceAnInput) {
 TEST(HyenaPlans, ALongFilterMovesTwoTensorsAndAShortOneItsHalo) {
   constexpr std::int64_t kLeaving = 4096 * 2048 * 2 / 4 * 3;  // of one of a rank's tensors
   for (const PlanInfo& plan : candidates({{"D", 4096}, {"L", 8192}}, 4)) EXPECT_EQ(plan.bytes_to_peers, 2 * kLeaving);
+  EXPECT_EQ(candidates({{"D", 4096}, {"L", 8200}}, 4).at(0).bytes_to_peers, 2 * kLeaving / 1024 * 1028)
+      << "a chunk of 1,025 samples is padded to whole quads";
   const Sizes brief{{"D", 4096}, {"L", 8192}, {"G", 256}, {"K", 128}};
   for (const PlanInfo& plan : candidates(brief, 4)) EXPECT_EQ(plan.bytes_to_peers, 2 * 4096 * 127 * 2);
   EXPECT_EQ(candidates(brief, 4, "sm_90", {{"zigzag", "false"}}).at(0).bytes_to_peers, 4096 * 127 * 2);
@@ -89,7 +108,7 @@ TEST_P(HyenaArchitectures, EveryTemplateCompiles) {
   build(candidates({{"D", 8}, {"L", 64}, {"K", 7}}, 1, GetParam()));
   build(candidates({{"D", 8}, {"L", 201}}, 1, GetParam()));
   build(candidates({{"D", 8}, {"L", 1 << 15}}, 1, GetParam()));
-  build(candidates({{"D", 8}, {"L", 256}, {"K", 30}}, 2, GetParam(), {{"dtype", "f16"}, {"sharded_filter", "true"}}));
+  build(candidates({{"D", 8}, {"L", 1024}, {"K", 30}}, 2, GetParam(), {{"dtype", "f16"}, {"sharded_filter", "true"}}));
   build(candidates({{"D", 8}, {"L", 1024}}, 2, GetParam()));
   build(candidates({{"D", 8}, {"L", 1 << 21}}, 1, GetParam(), {{"dtype", "f32"}}));
   build(candidates({{"D", 8}, {"L", 1024}}, 1, GetParam()), 1);

@@ -2,6 +2,7 @@
 
 #include "engine/engine_state.hpp"
 #include "ops/hyena_conv/trial.hpp"
+#include "support/listed.hpp"
 
 namespace shapejit::testing {
 namespace {
@@ -69,6 +70,36 @@ TEST_P(HyenaRanks, AFilterMayReachAsFarAsAChunkAndFurther) {
   expect_right(engine, groups, {.channels = 10, .length = 0, .taps = 7});
 }
 
+// A tile of the trade holds many chunks, or ends within one. Chunks of 5, 66 and 257 samples end within a quad.
+TEST_P(HyenaRanks, TradedTilesRunOnFromOneChunkIntoTheNext) {
+  auto groups = Group::threads(engine, 3, {.heap_bytes = 6 * 4096});
+  for (const std::int64_t chunk : {5, 66, 68, 257}) {
+    for (const bool zigzag : {true, false}) {
+      const std::int64_t length = chunk * (zigzag ? 6 : 3);
+      expect_right(engine, groups, {.batch = 7, .channels = 14, .length = length, .taps = length, .zigzag = zigzag});
+    }
+  }
+}
+
+// Each way to sum, in one segment and in several, after halos and after a trade.
+TEST_P(HyenaRanks, SegmentsFollowHistoryAndTakeWholeSequencesInPlace) {
+  Engine segments = engine_with_plan("segments");
+  auto groups = Group::threads(segments, 2, {.heap_bytes = 1 << 20});
+  for (const auto& [chunk, taps] : {std::pair{3, 4}, {129, 1}, {601, 7}, {70, 71}, {801, 200}, {5, 20}, {191, 764}}) {
+    for (const std::int64_t groups_of_channels : {2, 6})
+      expect_right(segments, groups,
+                   {.batch = 2, .channels = 48, .groups = groups_of_channels, .length = 4 * chunk, .taps = taps});
+  }
+  expect_right(segments, groups, {.channels = 10, .groups = 5, .length = 4 * 201, .taps = 99});
+  expect_right(segments, groups, {.channels = 10, .groups = 5, .length = 4 * 99, .taps = 201});
+  EXPECT_EQ(served_by(segments, "segments"), std::ssize(segments.plans()));
+}
+
+TEST_P(HyenaRanks, TheHeadOfAWrappedSequenceIsMadeAgainBeforeItReturns) {
+  auto groups = Group::threads(engine, 2, {.heap_bytes = 1 << 20});
+  expect_right(engine, groups, {.batch = 2, .channels = 6, .length = 1044, .taps = 1044});
+}
+
 TEST_P(HyenaRanks, EachLongChannelMeetsTheBound) {
   auto groups = Group::threads(engine, 2, {.heap_bytes = 1 << 20});
   expect_right(engine, groups, {.channels = 3, .groups = 1, .length = 20000, .taps = 20000});
@@ -76,8 +107,8 @@ TEST_P(HyenaRanks, EachLongChannelMeetsTheBound) {
 
 TEST_P(HyenaRanks, ProductsBeyondTheRangeOfF16Cross) {
   auto groups = Group::threads(engine, 2, {.heap_bytes = 1 << 20});
-  for (const std::int64_t taps : {40, 1200}) {
-    const Signals signals = overflowing({.length = 1200, .taps = taps, .dtype = DType::f16});
+  for (const auto& [length, taps] : {std::pair{1024, 40}, {1200, 60}, {1200, 1200}}) {
+    const Signals signals = overflowing({.length = length, .taps = taps, .dtype = DType::f16});
     const Array expected = signals.expected();
     on_threads(engine, groups, [&](Group& group, Stream stream) {
       EXPECT_TRUE(ConvolutionTrial(engine, signals, {.group = &group, .stream = stream}).gives(expected));
