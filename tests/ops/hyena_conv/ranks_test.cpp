@@ -185,8 +185,9 @@ TEST_P(HyenaRanks, NoMoreCrossesThanExplainSays) {
 
 TEST_P(HyenaRanks, RanksThatDisagreeAllFailAtOnceAndGetNaNs) {
   const auto start = std::chrono::steady_clock::now();
-  for (const std::int64_t taps : {40, 960}) {
-    const Convolution usual{.channels = 10, .groups = 5, .length = 960, .taps = taps};
+  // In tiles, in segments and by transforms.
+  for (const auto& [length, taps] : {std::pair{960, 40}, {1048, 40}, {960, 960}}) {
+    const Convolution usual{.channels = 10, .groups = 5, .length = length, .taps = taps};
     std::array odd{usual, usual, usual};
     odd[0].groups = 2;
     odd[1].zigzag = false;
