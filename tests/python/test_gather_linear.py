@@ -71,7 +71,8 @@ def test_a_shape_compiles_once(device):
     before = shapejit.stats()
     for _ in range(3):
         shapejit.gather_linear(*arguments)
-    assert shapejit.stats() == {**before, "compiles": before["compiles"] + 1}
+    # A shared SHAPEJIT_TEST_CACHE may hold it already.
+    assert shapejit.stats() in [{**before, source: before[source] + 1} for source in ("compiles", "disk_hits")]
     assert {"compiles", "disk_hits", "generic_launches"} <= before.keys()
 
 
