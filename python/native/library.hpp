@@ -87,8 +87,8 @@ void require_recent_torch();
 // Reads a tensor through Python, where PyTorch has no exchange table. `dtypes` are its objects for kElementTypes.
 Description describe_by_attributes(nb::handle tensor, std::span<const nb::handle> dtypes);
 
-// Whether a dispatch mode or autograd may need to hear of a call. `differentiable` holds indices of `values`. PyTorch
-// must be imported. Every eager call asks, and Python would take several times as long over it.
+// Whether a dispatch mode or autograd may need to hear of a call. `differentiable` holds indices of `values`. Every
+// eager call asks, and Python would take several times as long over it.
 bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::handle out);
 
 // Each throws while that tracer of PyTorch's records this thread: it would see the outputs made, but no kernel. Only
@@ -96,7 +96,11 @@ bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::h
 void refuse_jit_trace(const char* op);
 void refuse_fx_trace(const char* op);
 
-// Of a PyTorch tensor. Takes a few nanoseconds. False also if this PyTorch gives no quick way to tell.
+// Of PyTorch, which must be imported, and of its tensors. Each takes a few nanoseconds, and is false also if this
+// release gives no quick way to tell.
+bool surely_has_no_jit_trace();
+bool surely_has_no_dispatch_mode();
+bool surely_requires_no_gradient(nb::handle tensor);
 bool surely_has_memory(nb::handle tensor, const DLTensor& described);
 
 // What kind of tensor without memory this is, and what to do about it. Empty if it has its memory.

@@ -180,6 +180,11 @@ void define_operators(nb::module_& module) {
       .def_prop_ro("order", [](const BoundOperator& op) { return op.signature().order; })
       .def_prop_ro("group_name", [](const BoundOperator& op) { return op.signature().group_name; })
       .def("call", &BoundOperator::call, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("call_unless_observed",
+           [](const BoundOperator& op, const nb::tuple& values, const nb::tuple& differentiable) {
+             return is_observed(values, differentiable, nb::none()) ? nb::not_implemented()
+                                                                    : op.call(values, nullptr, nb::none());
+           })
       .def_prop_ro("collective", [](const BoundOperator& op) { return op.signature().collective; })
       .def_prop_ro("rest_of", [](const BoundOperator& op) { return op.signature().rest_of; })
       .def_prop_ro("waits_if", [](const BoundOperator& op) { return op.signature().waits_if; })

@@ -83,6 +83,11 @@ bool says_yes(nb::handle question) {
   return yes;
 }
 
+bool has_dispatch_mode() {
+  const nb::handle modes = torch_api().dispatch_modes;
+  return modes.is_valid() && !surely_has_no_dispatch_mode() && says_yes(modes);
+}
+
 constexpr const char* kMustBePlain = "must be a plain, strided tensor with memory of its own, but ";
 
 [[gnu::noinline]] void check_memory(nb::handle tensor, Subject subject) {
@@ -186,9 +191,11 @@ bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::h
   static const nb::handle level = PyUnicode_InternFromString("_current_level");
   static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
   const TorchApi& api = torch_api();
-  if (says_yes(api.dispatch_modes) || PyLong_AsLong(nb::getattr(api.forward_ad, level).ptr()) >= 0) return true;
+  if (!api.forward_ad.is_valid()) return false;
+  if (has_dispatch_mode() || PyLong_AsLong(nb::getattr(api.forward_ad, level).ptr()) >= 0) return true;
   const auto is_tracked = [](nb::handle value) {
-    return kTorch.owns(value) && nb::getattr(value, requires_grad).is(nb::handle(Py_True));
+    return kTorch.owns(value) && !surely_requires_no_gradient(value) &&
+           nb::getattr(value, requires_grad).is(nb::handle(Py_True));
   };
   bool tracked = is_tracked(out);
   for (const nb::handle index : differentiable) tracked = tracked || is_tracked(values[PyLong_AsLong(index.ptr())]);
@@ -196,14 +203,15 @@ bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::h
 }
 
 void refuse_jit_trace(const char* op) {
-  if (!says_yes(torch_api().is_jit_tracing)) return;
+  const nb::handle is_tracing = torch_api().is_jit_tracing;
+  if (!is_tracing.is_valid() || surely_has_no_jit_trace() || !says_yes(is_tracing)) return;
   Subject{op, "torch.jit.trace"}.reject(
       "cannot record this call, so the traced function would be wrong; use torch.compile, or make the call outside "
       "the traced function");
 }
 
 void refuse_fx_trace(const char* op) {
-  if (!says_yes(torch_api().dispatch_modes)) return;
+  if (!has_dispatch_mode()) return;
   const nb::object core = torch_api().module.attr("_C");
   if (core.attr("_get_dispatch_mode")(core.attr("_TorchDispatchModeKey").attr("PROXY")).is_none()) return;
   Subject{op, "make_fx and torch.export"}.reject(

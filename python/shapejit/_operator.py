@@ -71,7 +71,8 @@ class Operator:
         self.stepwise = stepwise or not any(each.may_be_floating for each in written)
         floating = tuple(index for index, each in enumerate(self.inputs) if each.may_be_floating)
         self.differentiable = () if self.stepwise else floating
-        self._call, self._is_direct = self.native.call, not self.converters and not self.updated
+        self._call, self._call_unless_observed = self.native.call, self.native.call_unless_observed
+        self._is_direct = not self.converters and not self.updated
 
         wanted = torch_name or self.name
         names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
@@ -82,9 +83,13 @@ class Operator:
     def call(self, values: Values, group: Any = None, out: Any = None) -> Any:
         """The one output, or a tuple of them with None for those that are absent."""
         has_torch = is_imported()
-        observed = has_torch and (_torch.modes.is_dynamo_compiling() or is_observed(values, self.differentiable, out))
+        observed = has_torch and _torch.modes.is_dynamo_compiling()
         if not observed and group is None and out is None and self._is_direct:
-            return self._call(values, None, None)
+            results = self._call_unless_observed(values, self.differentiable)
+            if results is not NotImplemented:
+                return results
+            observed = True
+        observed = observed or is_observed(values, self.differentiable, out)
         if observed and _torch.modes.is_traced(values[0]):
             return _torch.traced.call(self, values, group, out)
         native = None if group is None else native_group(group, values[0])
