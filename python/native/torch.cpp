@@ -45,10 +45,14 @@ bool is_too_old(nb::handle module) {
   return version >> release.first >> dot >> release.second && release < std::pair(2, 6);
 }
 
+bool is_being_imported(nb::handle module) {
+  return nb::getattr(nb::getattr(module, "__spec__", nb::none()), "_initializing", nb::none()).is(nb::handle(Py_True));
+}
+
 [[gnu::noinline]] void find_torch(TorchApi& api) {
   const nb::handle module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
   nb::object type = module.is_valid() ? nb::getattr(module, "Tensor", nb::none()) : nb::none();
-  if (type.is_none()) return;
+  if (type.is_none() || is_being_imported(module)) return;
   TorchApi found{.module = module.inc_ref(),
                  .table = find_exchange_table(type),
                  .too_old = is_too_old(module),
@@ -191,8 +195,9 @@ bool is_observed(const nb::tuple& values, const nb::tuple& differentiable, nb::h
   static const nb::handle level = PyUnicode_InternFromString("_current_level");
   static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
   const TorchApi& api = torch_api();
-  if (!api.forward_ad.is_valid()) return false;
-  if (has_dispatch_mode() || PyLong_AsLong(nb::getattr(api.forward_ad, level).ptr()) >= 0) return true;
+  if (api.tensor_type == nullptr) return false;
+  if (has_dispatch_mode() || !api.forward_ad.is_valid()) return true;
+  if (PyLong_AsLong(nb::getattr(api.forward_ad, level).ptr()) >= 0) return true;
   const auto is_tracked = [](nb::handle value) {
     return kTorch.owns(value) && !surely_requires_no_gradient(value) &&
            nb::getattr(value, requires_grad).is(nb::handle(Py_True));

@@ -32,6 +32,24 @@ def test_a_release_that_is_too_old_is_named():
     assert all(line.startswith("shapejit needs PyTorch 2.6 or later, but this is 2.5.1+cu124") for line in lines)
 
 
+# The hook stands for another thread, whose call finds a module that has Tensor and little else.
+DURING_THE_IMPORT = """
+import sys, shapejit
+def call(event, arguments):
+    if event == "import" and hasattr(sys.modules.get("torch"), "Tensor"):
+        shapejit._native.refuse_jit_trace("a call")
+sys.addaudithook(call)
+import torch
+x = torch.ones(2, 1, 2, device=sys.argv[1], requires_grad=True)
+shapejit.all_gather(x).sum().backward()
+print(x.grad.sum().item())
+"""
+
+
+def test_a_call_during_pytorchs_import_does_not_take_it_for_a_lesser_release(device):
+    assert subprocess.check_output([sys.executable, "-c", DURING_THE_IMPORT, device], text=True) == "4.0\n"
+
+
 def test_tensors_are_read_as_they_are_whatever_a_subclass_or_a_mode_says(device):
     class Packed(torch.Tensor):
         shape, dtype = (2, 5, 400), torch.float64
