@@ -31,7 +31,7 @@ struct SegmentsKind {
   bool x1_across, x2_across, out_across;  // whether their pieces go across the channels
 };
 
-// All that changes the plan. Lengths enter only as a few classes, and the numbers of rows only as few or many.
+// All that changes the plan. Lengths and the numbers of rows enter only through a few classes and choices.
 struct Problem {
   std::uint8_t ranks;
   DType dtype, filter_dtype;
