@@ -85,6 +85,13 @@ build_release() {
   cmake --build build --parallel "$jobs" --target shapejit_cli _native examples/all
 }
 
+# As pip and CMake build by default. In a large unit, a source gets by on its neighbours' includes.
+build_one_by_one() {
+  step "Building the library and the binding a source at a time, into build/one-by-one/"
+  configure build/one-by-one -DSHAPEJIT_PYTHON=ON -DCMAKE_BUILD_TYPE=None "-DCMAKE_CXX_COMPILER=$second_compiler"
+  cmake --build build/one-by-one --parallel "$jobs" --target _native -- --quiet
+}
+
 quick_start_twice() {
   step "Quick start, twice"
   tools/quickstart.sh
@@ -166,6 +173,6 @@ if (($#)); then
 fi
 together install_test_packages build_sanitized
 together lint build_release
-together "quick_start_twice test_python test_installing" "test_sanitized test_threads tidy"
+together "quick_start_twice test_python test_installing build_one_by_one" "test_sanitized test_threads tidy"
 if has_gpu; then timed test_on_gpu; fi
 step "All passed in $SECONDS s"

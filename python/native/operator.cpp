@@ -3,6 +3,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "binding.hpp"
 #include "defined.hpp"
 #include "host_tables.hpp"

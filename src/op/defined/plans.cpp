@@ -2,6 +2,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/text.hpp"
 #include "op/defined/definition.hpp"
 #include "plan/planner.hpp"
 
