@@ -59,6 +59,21 @@ SHAPEJIT_API std::string to_string(const Dims& dims);
 // In row-major order.
 SHAPEJIT_API Dims contiguous_strides(const Dims& sizes);
 
+namespace detail {
+
+// What a warm call compares of a tensor. It is worked out with the rest of the view, which serves many calls.
+struct TensorSummary {
+  std::uint64_t traits = 0;  // odd: the type, the device, the number of axes, the alignment, and what `sizes` holds
+  std::uint64_t sizes = 0;   // 16 bits each, if it is whole
+
+  // Whether it says all of the layout: the tensor is contiguous, with at most four axes, each shorter than 65,536.
+  [[nodiscard]] bool is_whole() const { return (traits & kWhole) != 0; }
+
+  static constexpr std::uint64_t kWhole = 2;
+};
+
+}  // namespace detail
+
 class SHAPEJIT_API Tensor {
  public:
   // Contiguous, in row-major order.
@@ -80,15 +95,18 @@ class SHAPEJIT_API Tensor {
   // Whether the address ranges of two tensors meet. Interleaved views count, though they share no element.
   [[nodiscard]] bool may_overlap(const Tensor& other) const { return begin_ < other.end_ && other.begin_ < end_; }
 
+  [[nodiscard]] const detail::TensorSummary& summary() const { return summary_; }
+
  private:
   void* data_;
+  std::uintptr_t begin_ = 0, end_ = 0;
+  detail::TensorSummary summary_;
   DType dtype_;
   bool contiguous_ = true;
   Device device_;
   Dims sizes_;
   Dims strides_;
   std::int64_t elements_;
-  std::uintptr_t begin_ = 0, end_ = 0;
 };
 
 }  // namespace shapejit

@@ -28,6 +28,22 @@ std::int64_t count_elements(const Dims& sizes) {
   return empty ? 0 : product;
 }
 
+detail::TensorSummary summary_of(const Tensor& tensor) {
+  std::uint64_t sizes = 0, any_size = 0;
+  for (const std::uint64_t size : tensor.sizes()) {
+    sizes = sizes << 16 | size;
+    any_size |= size;
+  }
+  const bool is_whole = tensor.is_contiguous() && tensor.sizes().size() <= 4 && any_size >> 16 == 0;
+  const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
+  const std::uint64_t flags = 1U | (is_whole ? detail::TensorSummary::kWhole : 0U) | (address == 0 ? 4U : 0U) |
+                              static_cast<unsigned>(tensor.device().kind) << 3;
+  return {.traits = flags | address % 16 << 12 | tensor.sizes().size() << 16 |
+                    static_cast<std::uint64_t>(tensor.dtype()) << 24 |
+                    static_cast<std::uint64_t>(tensor.device().index) << 32,
+          .sizes = sizes};
+}
+
 }  // namespace
 
 std::string to_string(DType dtype) { return kElementTypes.at(static_cast<std::size_t>(dtype)).name; }
@@ -100,6 +116,7 @@ Tensor::Tensor(const void* data, DType dtype, const Dims& sizes, const Dims& str
     }
     (reach < 0 ? lowest : highest) += reach - strides_[axis];
   }
+  summary_ = summary_of(*this);
   if (elements_ == 0) return;
   begin_ = reinterpret_cast<std::uintptr_t>(data) + static_cast<std::uintptr_t>(lowest * size_of(dtype));
   end_ = begin_ + static_cast<std::uintptr_t>((highest - lowest + 1) * size_of(dtype));

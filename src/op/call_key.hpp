@@ -18,28 +18,32 @@ class CallKey {
     Writer key{words_.data()};
     key.add(reinterpret_cast<std::uintptr_t>(&declaration));
     key.add(context << 32 ^ group);
-    std::size_t count = 0;
-    for (const Probe& probe : declaration.probes) {
-      const auto* field = static_cast<const std::byte*>(call) + probe.offset;
-      const Tensor* tensor = nullptr;
-      if (probe.kind == Probe::Kind::tensor) {
-        tensor = reinterpret_cast<const Tensor*>(field);
-      } else if (probe.kind != Probe::Kind::optional_tensor) {
-        add_other(key, probe, field);
-      } else if (const auto& given = *reinterpret_cast<const std::optional<Tensor>*>(field)) {
-        tensor = &*given;
-      } else {
-        key.add(0);
-      }
-      tensors_[count++] = tensor;
-      if (tensor != nullptr) add_tensor(key, *tensor);
+    const auto* fields = static_cast<const std::byte*>(call);
+    for (const KeyParts::Scalars& each : declaration.key_parts.scalars) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, fields + each.offset, sizeof(word));
+      key.add(word & each.mask);
     }
-    for (const auto& [written, other] : declaration.may_collide) {
-      const Tensor *a = tensors_[written], *b = tensors_[other];
-      if (a == nullptr || b == nullptr || !a->may_overlap(*b)) [[likely]]
-        continue;
-      key.add(written << 8 | other);
-      key.add(address_of(*a) - address_of(*b));
+    for (const std::size_t offset : declaration.key_parts.lists)
+      add_list(key, *reinterpret_cast<const Integers*>(fields + offset));
+
+    // A tensor's words start with an odd one, an overlap's with an even one, and an absent tensor is a zero.
+    std::array<const Tensor*, kArguments> given;
+    const Tensor** given_end = given.data();
+    for (const KeyParts::OneTensor& each : declaration.key_parts.tensors) {
+      const Tensor* tensor = reinterpret_cast<const Tensor*>(fields + each.offset);
+      if (each.optional) {
+        const auto& optional = *reinterpret_cast<const std::optional<Tensor>*>(fields + each.offset);
+        if (!optional) {
+          key.add(0);
+          continue;
+        }
+        tensor = &*optional;
+      }
+      add_tensor(key, *tensor);
+      if (each.written) add_overlaps(key, *tensor, {given.data(), given_end});
+      addresses_[each.argument] = address_of(*tensor);
+      *given_end++ = tensor;
     }
     end_ = key.next;
     hash_ = key.hash * 0x9e3779b97f4a7c15;
@@ -63,7 +67,7 @@ class CallKey {
   }
 
   // Of an argument that is a tensor, and is given.
-  [[nodiscard]] std::uintptr_t address(std::size_t index) const { return address_of(*tensors_[index]); }
+  [[nodiscard]] std::uintptr_t address(std::size_t index) const { return addresses_[index]; }
 
  private:
   static constexpr std::size_t kLongestList = abi::kMaxRanks;
@@ -80,28 +84,26 @@ class CallKey {
   };
 
   [[gnu::always_inline]] static void add_tensor(Writer& key, const Tensor& tensor) {
-    const std::uint64_t address = address_of(tensor);
-    const std::uint64_t flags = 1U | (address == 0 ? 2U : 0U) | (tensor.is_contiguous() ? 4U : 0U) |
-                                static_cast<unsigned>(tensor.device().kind) << 3;
-    key.add(flags | address % 16 << 8 | tensor.sizes().size() << 16 | static_cast<std::uint64_t>(tensor.dtype()) << 24 |
-            static_cast<std::uint64_t>(tensor.device().index) << 32);
-    for (const std::int64_t size : tensor.sizes()) key.add(size);
-    if (tensor.is_contiguous()) [[likely]]
-      return;
-    for (const std::int64_t stride : tensor.strides()) key.add(stride);
+    key.add(tensor.summary().traits);
+    if (tensor.summary().is_whole()) [[likely]]
+      return key.add(tensor.summary().sizes);
+    for (std::size_t axis = 0; axis < tensor.sizes().size(); ++axis) {
+      key.add(tensor.sizes()[axis]);
+      key.add(tensor.strides()[axis]);
+    }
   }
 
-  [[gnu::always_inline]] void add_other(Writer& key, const Probe& probe, const std::byte* field) {
-    if (probe.kind == Probe::Kind::bytes) {
-      std::uint64_t word = 0;
-      if (probe.bytes == sizeof(word)) {
-        std::memcpy(&word, field, sizeof(word));
-      } else {
-        for (std::size_t i = 0; i < probe.bytes; ++i) word = word << 8 | static_cast<std::uint8_t>(field[i]);
-      }
-      return key.add(word);
+  [[gnu::always_inline]] static void add_overlaps(Writer& key, const Tensor& written,
+                                                  std::span<const Tensor* const> others) {
+    for (const Tensor* const& other : others) {
+      if (!written.may_overlap(*other)) [[likely]]
+        continue;
+      key.add(2 * (&other - others.data() + 1));
+      key.add(address_of(written) - address_of(*other));
     }
-    const auto& list = *reinterpret_cast<const Integers*>(field);
+  }
+
+  [[gnu::always_inline]] void add_list(Writer& key, const Integers& list) {
     key.add(list ? list->size() + 1 : 0);
     if (!list) return;
     is_whole_ = is_whole_ && list->size() <= kLongestList;
@@ -111,7 +113,7 @@ class CallKey {
   const std::uint64_t* end_;
   std::uint64_t hash_;
   bool is_whole_ = true;
-  std::array<const Tensor*, kArguments> tensors_;
+  std::array<std::uintptr_t, kArguments> addresses_;
   std::array<std::uint64_t, 2 + kArguments*(kLongestList + 1) + kArguments * kArguments> words_;
 };
 

@@ -77,11 +77,28 @@ struct Aliasing {
 
 // The little of an argument that a warm call reads, side by side with the others.
 struct Probe {
-  enum class Kind : std::uint8_t { tensor, optional_tensor, bytes, list };
-
   std::uint16_t offset;
-  std::uint8_t bytes;
-  Kind kind;
+  std::uint8_t bytes;  // of a scalar
+  Argument::Kind kind;
+};
+
+// Where a CallKey finds its parts in the operator's struct, a kind at a time.
+struct KeyParts {
+  // Flags that lie side by side are read as one.
+  struct Scalars {
+    std::size_t offset;  // of an aligned word
+    std::uint64_t mask;
+  };
+
+  struct OneTensor {
+    std::uint16_t offset;
+    std::uint8_t argument;
+    bool optional, written;
+  };
+
+  std::vector<Scalars> scalars{};
+  std::vector<std::size_t> lists{};
+  std::vector<OneTensor> tensors{};  // the written ones last
 };
 
 struct Declaration {
@@ -89,8 +106,9 @@ struct Declaration {
   Signature signature{};
   std::vector<Slot> slots{};  // by argument
   std::size_t struct_bytes = 0, group_offset = 0;
-  std::vector<Probe> probes{};                                       // by argument
-  std::vector<std::pair<std::uint8_t, std::uint8_t>> may_collide{};  // each written tensor, with each other one
+  std::vector<Probe> probes{};               // by argument
+  std::uint32_t optional = 0, required = 0;  // a bit for each argument
+  KeyParts key_parts{};
   std::vector<Key> keys{};
   std::string help{};
   std::vector<std::string> rest_keys{};  // the axes that "..." has in a shape
@@ -124,6 +142,9 @@ struct Declaration {
   [[nodiscard]] std::optional<std::size_t> find_argument(std::string_view argument) const;
   [[nodiscard]] const Aliasing* find_aliasing(std::size_t a, std::size_t b) const;
 };
+
+// Fills in what a warm call reads, from its arguments and slots.
+void lay_out_for_warm_calls(Declaration& declaration);
 
 // Fills in the rest of its Planner, and all of its Operator but the functions. The result lasts as long as the process.
 Declaration& keep(Declaration declaration);

@@ -46,7 +46,7 @@ class NotationReader {
       if (name != "..." && key_named(name) == nullptr) argument_named(name);
     }
     write_help();
-    for (std::size_t i = 0; i < arguments_.size(); ++i) add_probe(i);
+    lay_out_for_warm_calls(made_);
   }
 
  private:
@@ -262,21 +262,6 @@ class NotationReader {
       slot.presence = slot.axes[0].name;
     } else {
       reject("no key says whether {0} is given; add '{0}=true' to the keys", argument.name);
-    }
-  }
-
-  void add_probe(std::size_t index) {
-    using enum Probe::Kind;
-    const Argument& argument = arguments_[index];
-    const Probe::Kind of_tensor = argument.optional ? optional_tensor : tensor;
-    made_.probes.push_back({.offset = static_cast<std::uint16_t>(made_.slots[index].offset),
-                            .bytes = static_cast<std::uint8_t>(made_.slots[index].bytes),
-                            .kind = is_tensor(index)    ? of_tensor
-                                    : argument.optional ? list
-                                                        : bytes});
-    for (std::size_t other = 0; other < index; ++other) {
-      const bool is_written = argument.role != Argument::Role::input || arguments_[other].role != Argument::Role::input;
-      if (is_written && is_tensor(index) && is_tensor(other)) made_.may_collide.emplace_back(index, other);
     }
   }
 

@@ -42,11 +42,13 @@ void PreparedCall::find_relocations(const CallView& call) {
   // Tensors that overlap move together, with the first of them.
   std::array<std::size_t, Signature::kMostArguments> leader{};
   std::iota(leader.begin(), leader.end(), 0);
-  for (const auto& [a, b] : declaration.may_collide) {
-    if (call.tensor(a) == nullptr || call.tensor(b) == nullptr || !call.tensor(a)->may_overlap(*call.tensor(b)))
-      continue;
-    const auto [kept, joined] = std::minmax({leader[a], leader[b]});
-    std::ranges::replace(leader, joined, kept);
+  for (const KeyParts::OneTensor& each : declaration.key_parts.tensors) {
+    const Tensor* written = each.written ? call.tensor(each.argument) : nullptr;
+    for (std::size_t other = 0; written != nullptr && other < count; ++other) {
+      if (call.tensor(other) == nullptr || !written->may_overlap(*call.tensor(other))) continue;
+      const auto [kept, joined] = std::minmax({leader[each.argument], leader[other]});
+      std::ranges::replace(leader, joined, kept);
+    }
   }
 
   Call moved(declaration.op);
