@@ -30,8 +30,8 @@ class Function {
   virtual ~Function() = default;
 
   virtual void launch(const Launch& launch, void** arguments) const = 0;
-  // The same, for a caller who knows that the function's context is the current one.
-  virtual void launch_in_current_context(const Launch& where, void** arguments) const { launch(where, arguments); }
+  // The same, for a caller who knows that the function's context is the current one, and that no graph captures.
+  virtual void launch_directly(const Launch& where, void** arguments) const { launch(where, arguments); }
   [[nodiscard]] virtual int occupancy(int threads, std::size_t shared_bytes) const = 0;
   [[nodiscard]] virtual void* native_handle() const = 0;
 
@@ -160,7 +160,6 @@ class Context : public std::enable_shared_from_this<Context> {
   virtual void synchronize(Stream stream) = 0;
   virtual void synchronize_all() noexcept = 0;  // leaves captures that are under way intact
   virtual bool capturing(Stream stream) = 0;
-  virtual bool capturing_in_current_context(Stream stream) { return capturing(stream); }
   virtual Graph capture(Stream stream, const std::function<void()>& queue) = 0;
   virtual Seconds time(Stream stream, const std::function<void()>& queue) = 0;
   virtual void hold(Stream /*stream*/, Seconds /*pause*/) {}  // so that the host can get ahead of the device

@@ -116,8 +116,8 @@ Memory BoundPlan::allocate(const RunTarget& target) const {
 [[gnu::hot]] inline void BoundPlan::run_steps(std::size_t begin, std::size_t end, const RunTarget& target) {
   for (BoundStep& bound : std::span(steps_).subspan(begin, end - begin)) {
     bound.launch.stream = target.stream;
-    if (bound.is_plain && target.is_current) [[likely]] {
-      bound.function->launch_in_current_context(bound.launch, &arguments_[bound.first_argument]);
+    if (bound.is_plain && target.is_direct) [[likely]] {
+      bound.function->launch_directly(bound.launch, &arguments_[bound.first_argument]);
     } else {
       run_special(bound, target);
     }
@@ -131,9 +131,11 @@ Memory BoundPlan::allocate(const RunTarget& target) const {
 [[gnu::hot, gnu::noinline]] void BoundPlan::run_with_extras(const RunTarget& target) {
   const Plan& plan = ready_->plan;
   if (plan.generic) target.state.loader().resources().generic_launches.fetch_add(1, std::memory_order_relaxed);
-  for (const Reporting& each : plan.reporting)
+  for (const Reporting& each : plan.reporting) {
+    const bool captured = !target.is_direct && target.state.context()->capturing(target.stream);
     Field(each.status).in<abi::StatusRef>(args_) =
-        target.state.statuses().for_launch(target.stream, target.is_current, each.describe);
+        target.state.statuses().for_launch(target.stream, captured, each.describe);
+  }
   std::size_t next = 0;
   for (const Repeat& repeat : plan.repeats) {
     run_steps(next, repeat.steps.begin, target);

@@ -8,7 +8,7 @@ namespace shapejit::detail {
 // Where a call's steps run.
 struct RunTarget {
   ContextState& state;
-  bool is_current;  // its context is the calling thread's
+  bool is_direct;  // its context is the calling thread's, and the stream does not capture
   GroupRank* group;
   std::uint32_t agreement;  // a hash of all that the ranks must agree on
   Stream stream;

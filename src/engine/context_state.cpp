@@ -4,7 +4,10 @@ namespace shapejit::detail {
 
 // What a first call would otherwise wait for is made now, if calls must not stall.
 ContextState::ContextState(std::shared_ptr<Context> context, Resources& resources)
-    : loader_(std::move(context), resources), statuses_(*loader_.context()) {
+    : context_id_(context->properties().context_id),
+      device_(context->properties().info.device),
+      loader_(std::move(context), resources),
+      statuses_(*loader_.context()) {
   if (resources.options.jit != Jit::background) return;
   statuses_.reserve();
   if (!resources.options.allocator) loader_.context()->reserve_workspace();

@@ -17,8 +17,8 @@ class ContextState {
 
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return loader_.context(); }
 
-  [[nodiscard]] std::uint64_t context_id() const { return context()->properties().context_id; }
-  [[nodiscard]] Device device() const { return context()->properties().info.device; }
+  [[nodiscard]] std::uint64_t context_id() const { return context_id_; }
+  [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
   StreamStatuses& statuses() { return statuses_; }
   Loader& loader() { return loader_; }
@@ -32,6 +32,8 @@ class ContextState {
 
  private:
   std::uint64_t serial_ = next_serial();
+  std::uint64_t context_id_;  // this and the device are copies, which spare a warm call some cache lines
+  Device device_;
   Loader loader_;
   StreamStatuses statuses_;
   PlanCache plans_{loader_};

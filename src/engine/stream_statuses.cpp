@@ -61,10 +61,9 @@ void StreamStatuses::reserve() {
   return *entry;
 }
 
-[[gnu::hot]] abi::StatusRef StreamStatuses::for_launch(Stream stream, bool is_current, DescribeFault describe) {
+[[gnu::hot]] abi::StatusRef StreamStatuses::for_launch(Stream stream, bool captured, DescribeFault describe) {
   static constinit thread_local std::uint64_t thread = 0;
   if (thread == 0) thread = next_serial();
-  const bool captured = is_current ? context_.capturing_in_current_context(stream) : context_.capturing(stream);
   Entry* entry = entries_.find([&](const Entry& each) {
     return each.open_to.load(std::memory_order_relaxed) == thread && each.stream == stream && each.captured == captured;
   });

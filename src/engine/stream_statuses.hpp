@@ -21,8 +21,7 @@ class StreamStatuses {
   // Allocates now what the next first launches would.
   void reserve();
 
-  // `is_current` says that the context is the calling thread's.
-  abi::StatusRef for_launch(Stream stream, bool is_current, DescribeFault describe);
+  abi::StatusRef for_launch(Stream stream, bool captured, DescribeFault describe);
 
   // Throws, once, what a finished call of this thread on `stream` reported.
   void check_earlier_calls(Stream stream) {

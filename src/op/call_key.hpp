@@ -62,6 +62,7 @@ class CallKey {
   [[nodiscard]] bool equals(std::span<const std::uint64_t> other) const {
     if (other.size() != words().size()) return false;
     std::uint64_t differences = 0;
+#pragma GCC unroll 4
     for (std::size_t i = 0; i < other.size(); ++i) differences |= other[i] ^ words_[i];
     return differences == 0;
   }

@@ -64,7 +64,7 @@ struct RecentCalls {
   const Device device = reinterpret_cast<const Tensor*>(fields + declaration.probes[0].offset)->device();
   ContextState* const current = engine.state().current_context(device);
   RunTarget target{.state = current != nullptr ? *current : other_context(declaration, engine, call, device),
-                   .is_current = current != nullptr,
+                   .is_direct = current != nullptr && !cuda::may_capture(stream),
                    .group = group != nullptr ? &group->state() : nullptr,
                    .agreement = 0,
                    .stream = stream};

@@ -144,10 +144,6 @@ class CudaContext final : public Context {
 
   bool capturing(Stream stream) override {
     const ScopedContext entered(context_);
-    return capturing_in_current_context(stream);
-  }
-
-  [[gnu::hot]] bool capturing_in_current_context(Stream stream) override {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     check(api_.cuStreamIsCapturing(stream, &status), "query the stream");
     return status != CU_STREAM_CAPTURE_STATUS_NONE;

@@ -92,6 +92,12 @@ ContextRef context_on(int device) {
   return has_context ? id : kNoContext;
 }
 
+[[gnu::hot]] bool may_capture(Stream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return stream != nullptr &&
+         (driver().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
 int current_device() {
   // Asking for the device of no context is an error that compute-sanitizer counts.
   CUcontext context = nullptr;

@@ -36,10 +36,13 @@ class CudaFunction final : public Function {
 
   void launch(const Launch& launch, void** arguments) const override {
     const ScopedContext entered(context_);
-    launch_in_current_context(launch, arguments);
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (launch.stream != nullptr) api_.cuStreamIsCapturing(launch.stream, &capture);  // the launch reports any error
+    if (capture == CU_STREAM_CAPTURE_STATUS_ACTIVE) lend_to_graph(launch.stream);
+    launch_directly(launch, arguments);
   }
 
-  [[gnu::hot]] void launch_in_current_context(const Launch& launch, void** arguments) const override {
+  [[gnu::hot]] void launch_directly(const Launch& launch, void** arguments) const override {
     std::array<CUlaunchAttribute, 3> attributes;
     unsigned count = 0;
     if (launch.dependent && sm_ >= 90) {
@@ -64,9 +67,6 @@ class CudaFunction final : public Function {
                                 launch.stream,
                                 attributes.data(),
                                 count};
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (launch.stream != nullptr) api_.cuStreamIsCapturing(launch.stream, &capture);  // the launch reports any error
-    if (capture == CU_STREAM_CAPTURE_STATUS_ACTIVE) lend_to_graph(launch.stream);
     const CUresult result = api_.cuLaunchKernelEx(&config, function_, arguments, nullptr);
     if (result != CUDA_SUCCESS) explain_refusal(launch, result);
   }
