@@ -137,7 +137,7 @@ class Rewriter {
     std::string instructions = tokens_.joined(open + 1, last);
     for (std::size_t at = 0; (at = instructions.find('\\', at)) != std::string::npos; at += 2) {
       if (instructions[at + 1] == 'n' || instructions[at + 1] == 't')
-        instructions.replace(at, 2, "  ");  // for a message of one line
+        instructions[at] = instructions[at + 1] = ' ';  // for a message of one line
     }
     tokens_.erase(keyword, tokens_.after_group(open));
     tokens_.replace(
