@@ -111,21 +111,22 @@ Expected: (median(ours)) <= (1.1 * median(bare)), actual: 3 vs 2.2
     assert "is_right" in launch.row_of(wrong)["failure"]
 
 
-@pytest.mark.parametrize("failures", [1, 2])
-def test_a_section_that_cannot_prepare_beside_the_others_tries_again_alone(monkeypatch, tmp_path, failures):
-    running, company, stored = set(), [], []
+def run_sections(monkeypatch, folder, answers):
+    """The faults and stored rows of two sections, whose rows are `answers(request, others running)`."""
+    running, stored = set(), {}
 
     class Process:
         def __init__(self, request):
-            self.request, self.messages = request, [["GPU", {}], ["row", {}], []]
+            self.request, self.messages = request, None
             running.add(self)
 
         def receive(self, deadline):
-            if self.request.section == "host" and len(self.messages) == 3:
-                company.append(len(running) - 1)
-                if len(company) <= failures:
+            if self.messages is None:
+                try:
+                    self.messages = [["GPU", {}], *answers(self.request, len(running) - 1), []]
+                except runner.SectionError:
                     self.end()
-                    raise runner.SectionError("out of memory")
+                    raise
             return self.messages.pop(0)
 
         def begin(self):
@@ -134,13 +135,42 @@ def test_a_section_that_cannot_prepare_beside_the_others_tries_again_alone(monke
         def end(self):
             running.discard(self)
 
+    def store(card):
+        stored.update({f"{name}/{key}": row for name, each in card.sections.items() for key, row in each.rows.items()})
+
     monkeypatch.setattr(runner, "Process", Process)
     monkeypatch.setattr(runner, "_set_environment", lambda scratch: None)
-    requests = [Request(name, ("",), (), False, 1, tmp_path / name) for name in ("host", "ranks")]
-    faults = runner.run(requests, tmp_path, lambda card: stored.extend(card.sections))
-    assert company == [1, 0]
-    assert set(stored) == ({"host", "ranks"} if failures == 1 else {"ranks"})
-    assert faults == ([] if failures == 1 else ["host cannot run: out of memory"])
+    requests = [Request(name, ("",), (), False, 1, folder / name) for name in ("host", "ranks")]
+    return runner.run(requests, folder, store), stored
+
+
+@pytest.mark.parametrize("fits_alone", [True, False])
+def test_a_section_that_cannot_prepare_beside_the_others_tries_again_alone(monkeypatch, tmp_path, fits_alone):
+    def answers(request, others):
+        if request.section == "host" and (others or not fits_alone):
+            raise runner.SectionError("out of memory")
+        return [["row", {}]]
+
+    faults, stored = run_sections(monkeypatch, tmp_path, answers)
+    assert set(stored) == ({"host/row", "ranks/row"} if fits_alone else {"ranks/row"})
+    assert faults == ([] if fits_alone else ["host cannot run: out of memory"])
+
+
+@pytest.mark.parametrize("fits_alone", [True, False])
+def test_a_row_that_runs_out_of_memory_beside_the_others_is_measured_again_alone(monkeypatch, tmp_path, fits_alone):
+    def answers(request, others):
+        large = {"us": 1} if fits_alone and not others else {"failure": "CUDA out of memory"}
+        rows = {"small": {"others": others}, "wrong": {"failure": "it differs"}, "large": large}
+        return (
+            [[name, row] for name, row in rows.items() if request.wants(name)]
+            if request.section == "host"
+            else [["row", {}]]
+        )
+
+    faults, stored = run_sections(monkeypatch, tmp_path, answers)
+    assert stored["host/small"] == {"others": 1}
+    assert ("us" in stored["host/large"]) == fits_alone
+    assert faults == ["host/wrong: it differs"] + ([] if fits_alone else ["host/large: CUDA out of memory"])
 
 
 @pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.name)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmark import places, worker
 from benchmark.results import Card, Row, Section, brief
@@ -16,6 +16,14 @@ from benchmark.sections import Request
 
 class SectionError(Exception):
     pass
+
+
+class Faults(NamedTuple):
+    certain: list[str]
+    crowded: dict[Request, list[str]]  # of what may have lacked only the memory or time that other sections took
+
+    def all(self) -> list[str]:
+        return self.certain + [fault for each in self.crowded.values() for fault in each]
 
 
 class Process:
@@ -59,20 +67,18 @@ class Process:
 def run(requests: list[Request], scratch: Path, store: Callable[[Card], None]) -> list[str]:
     """Stores each row as it comes, and returns what went wrong."""
     _set_environment(scratch)
-    faults, unprepared = _run_together(requests, store)
-    if len(requests) > 1:  # together they may have run out of memory or time
-        for request in list(unprepared):
-            del unprepared[request]
-            alone = request._replace(folder=request.folder.with_name(f"{request.section}-alone"))
-            more_faults, again = _run_together([alone], store)
-            faults += more_faults
-            unprepared |= again
-    return faults + [f"{request.section} cannot run: {reason}" for request, reason in unprepared.items()]
+    together = _run_together(requests, store)
+    if len(requests) == 1:
+        return together.all()
+    faults = together.certain
+    for request in together.crowded:
+        alone = request._replace(folder=request.folder.with_name(f"{request.section}-alone"))
+        faults += _run_together([alone], store).all()
+    return faults
 
 
-def _run_together(requests: list[Request], store: Callable[[Card], None]) -> tuple[list[str], dict[Request, str]]:
-    """Returns the faults in measuring, and why each section that could not prepare did not."""
-    faults, ready, unprepared, start = [], [], {}, time.monotonic()
+def _run_together(requests: list[Request], store: Callable[[Card], None]) -> Faults:
+    faults, ready, start = Faults([], {}), [], time.monotonic()
     with ExitStack() as stack:
         processes = []
         for request in requests:
@@ -82,14 +88,14 @@ def _run_together(requests: list[Request], store: Callable[[Card], None]) -> tup
             try:
                 ready.append((process, process.receive(start + process.request.timeout)))
             except SectionError as error:
-                unprepared[process.request] = str(error)
+                faults.crowded[process.request] = [f"{process.request.section} cannot run: {error}"]
                 print(f"{process.request.section} could not prepare: {error}", flush=True)
         print(f"Prepared in {time.monotonic() - start:.0f} s", flush=True)
         for process, (gpu, software) in ready:
             start = time.monotonic()
-            faults += _measure(process, gpu, software, store)
+            _measure(process, gpu, software, store, faults)
             print(f"{process.request.section} took {time.monotonic() - start:.0f} s on the {gpu}", flush=True)
-    return faults, unprepared
+    return faults
 
 
 def _set_environment(scratch: Path) -> None:
@@ -100,21 +106,28 @@ def _set_environment(scratch: Path) -> None:
         os.environ.pop(name, None)
 
 
-def _measure(process: Process, gpu: str, software: dict[str, str], store: Callable[[Card], None]) -> list[str]:
-    section, faults = process.request.section, []
+def _measure(
+    process: Process, gpu: str, software: dict[str, str], store: Callable[[Card], None], faults: Faults
+) -> None:
+    request, section = process.request, process.request.section
     rows: dict[str, Row] = {}
     process.begin()
     try:
-        while message := process.receive(time.monotonic() + process.request.timeout):
+        while message := process.receive(time.monotonic() + request.timeout):
             name, row = message
             rows[name] = row
             print(f"{section}/{name}".ljust(29), brief(row), flush=True)
-            faults += [f"{section}/{name}: {row[key]}" for key in ("failure", "missed") if key in row]
             store(Card(gpu, {section: Section(software, rows, whole=False)}))
     except SectionError as error:
-        return [*faults, f"{section} stopped after {len(rows)} rows: {error}"]
-    process.end()
-    if not rows:
-        return [f"{section} has no row that begins with {' or '.join(process.request.prefixes)}"]
-    store(Card(gpu, {section: Section(software, rows, whole="" in process.request.prefixes)}))
-    return faults
+        faults.certain.append(f"{section} stopped after {len(rows)} rows: {error}")
+    else:
+        process.end()
+        if rows:
+            store(Card(gpu, {section: Section(software, rows, whole="" in request.prefixes)}))
+        else:
+            faults.certain.append(f"{section} has no row that begins with {' or '.join(request.prefixes)}")
+
+    starved = tuple(name for name, row in rows.items() if "out of memory" in brief(row))
+    for name, row in rows.items():
+        kept = faults.crowded.setdefault(request._replace(prefixes=starved), []) if name in starved else faults.certain
+        kept += [f"{section}/{name}: {row[key]}" for key in ("failure", "missed") if key in row]
