@@ -134,7 +134,10 @@ using Stalls = OnGpu;
 
 TEST_F(Stalls, NoNewShapeHoldsItsCallerForFiveMilliseconds) {
   const auto bundle = run_folder() / "generic-plans";
-  in_processes(1, [&](int, const AllGather&) { std::filesystem::rename(bundle_of(engine, kListed), bundle); });
+  in_processes(1, [&](int, const AllGather&) {
+    std::filesystem::remove_all(bundle);  // SHAPEJIT_TEST_FOLDER keeps an earlier run's
+    std::filesystem::rename(bundle_of(engine, kListed), bundle);
+  });
   // In a process that has opened neither NVRTC nor a module, as a server that starts from a bundle has not.
   in_processes(1, [&](int, const AllGather&) { measure(engine, bundle); });
 }
