@@ -79,6 +79,11 @@ class Carry {
       value_ = value_ * per_segment + summary(job, split, segment);
   }
 
+  // Reads the link ahead of need, so that other work hides the trip. Blocks drift apart until it is there in time.
+  __device__ __forceinline__ void peek(const Job& job, const Split& split) {
+    if (kChained) link_word_ = load_relaxed(chain_of(job, split) + cell_);
+  }
+
   // Replaces what each slice adds with the share of the earlier samples in its first result.
   __device__ __forceinline__ void pass_along(const Job& job, const Split& split, int tile) {
     float added[kSlices + 1] = {};
@@ -101,9 +106,9 @@ class Carry {
   // A link is the mode before a tile, with the tile's number in place of its lowest bits. One word needs no fence.
   static constexpr u64 kTileBits = 0xffff;
 
-  static __device__ __forceinline__ double await_link(const u64* link, int tile) {
-    u64 word = 0;
-    while (((word = load_relaxed(link)) & kTileBits) != (tile & kTileBits)) spin();
+  __device__ __forceinline__ double await_link(const u64* link, int tile) const {
+    u64 word = link_word_;
+    for (; (word & kTileBits) != (tile & kTileBits); word = load_relaxed(link)) spin();
     return bit_cast<double>(word & ~kTileBits);
   }
 
@@ -133,6 +138,7 @@ class Carry {
   bool exists_;
   float log_pole_, weight_, per_slice_;
   double per_tile_, value_;
+  u64 link_word_;
 };
 
 struct Carries {

@@ -166,6 +166,7 @@ __global__ void __launch_bounds__(kThreads, kModes <= 16 && kThreads <= 256 ? 2 
     Modes modes;
     (kEnds && count < kSteps) ? sum_up(modes, poles, u, count) : sum_up(modes, poles, u, kSteps);
     Table(slice).write(modes);
+    carries.each([&](Carry& carry, u32 /*cell*/) { carry.peek(job, split); });
     if (!kSums) convolve(sums, u);
 
     __syncthreads();
