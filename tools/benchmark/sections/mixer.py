@@ -38,12 +38,12 @@ def measure(shape: Shape, rivals: dict[str, Apart], seconds: float) -> Row:
     torch.cuda.empty_cache()
     for rival in rivals.values():
         times |= rival.result(seconds) or {}
-    launch, byte, _ = ceilings()
     ours = Ours(shape)
+    times |= ours()
+    launch, byte, _ = ceilings()  # only now, since its matrix products can lower the clock of what follows
     row: Row = {"op": "hyena_mixer", "title": shape.title, "floor": max(launch, ours.bytes * byte), "us": times}
     if "cudnn-alone" in times:
         row["cudnn_alone_us"] = times.pop("cudnn-alone")
-    times |= ours()
     if absent := {label: rival.failure for label, rival in rivals.items() if rival.failure}:
         row["absent"] = absent
     if "torch.compile" in absent:
