@@ -6,7 +6,7 @@ option(SHAPEJIT_PYTHON "Build the Python package into <build>/python" OFF)
 option(SHAPEJIT_TESTS "Build the tests and the examples" OFF)
 option(SHAPEJIT_SANITIZE "Use ASan and UBSan, in emulated kernels too" OFF)
 option(SHAPEJIT_SANITIZE_THREADS "Use ThreadSanitizer in the host code" OFF)
-option(SHAPEJIT_UNITY "Compile many sources as one: faster from scratch, slower after an edit" OFF)
+option(SHAPEJIT_UNITY "Compile many sources as one: faster from scratch, slower after an edit" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -38,7 +38,7 @@ fetch_other_spdlog() {
   [[ ! -d $folder/include ]] || host_spdlog+=$folder/include
 }
 
-sanitized=(-DSHAPEJIT_TESTS=ON -DSHAPEJIT_TOOL=OFF -DSHAPEJIT_UNITY=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1)
+sanitized=(-DSHAPEJIT_TESTS=ON -DSHAPEJIT_TOOL=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1)
 
 build_sanitized() {
   step "Building into build/sanitize/"
@@ -76,19 +76,15 @@ lint() {
 
 build_release() {
   step "Building into build/"
-  local first=()
-  if [[ ! -f build/CMakeCache.txt ]]; then
-    echo "In large units, which is faster from scratch. Before editing sources, run: cmake -B build -DSHAPEJIT_UNITY=OFF"
-    first=(-DSHAPEJIT_UNITY=ON)
-  fi
-  configure build -DSHAPEJIT_PYTHON=ON -DSHAPEJIT_TESTS=ON "${first[@]}"
+  configure build -DSHAPEJIT_PYTHON=ON -DSHAPEJIT_TESTS=ON
   cmake --build build --parallel "$jobs" --target shapejit_cli _native examples/all
 }
 
-# As pip and CMake build by default. In a large unit, a source gets by on its neighbours' includes.
+# In a large unit, a source gets by on its neighbours' includes.
 build_one_by_one() {
   step "Building the library and the binding a source at a time, into build/one-by-one/"
-  configure build/one-by-one -DSHAPEJIT_PYTHON=ON -DCMAKE_BUILD_TYPE=None "-DCMAKE_CXX_COMPILER=$second_compiler"
+  configure build/one-by-one -DSHAPEJIT_PYTHON=ON -DSHAPEJIT_UNITY=OFF \
+    -DCMAKE_BUILD_TYPE=None "-DCMAKE_CXX_COMPILER=$second_compiler"
   cmake --build build/one-by-one --parallel "$jobs" --target _native -- --quiet
 }
 
@@ -173,6 +169,7 @@ if (($#)); then
 fi
 together install_test_packages build_sanitized
 together lint build_release
-together "quick_start_twice test_python test_installing build_one_by_one" "test_sanitized test_threads tidy"
+together "quick_start_twice test_python test_installing" "test_sanitized test_threads tidy"
+if ((jobs > 2)); then timed build_one_by_one; fi # minutes, on fewer cores
 if has_gpu; then timed test_on_gpu; fi
 step "All passed in $SECONDS s"

@@ -69,7 +69,7 @@ build_package() (
   export PATH=$toolchain/bin:$PATH CXX=$compiler CUDA_HOME=$work/cuda13/nvidia/cu13
   export CXXFLAGS="-ffile-prefix-map=$PWD=." LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL"
   builders_pip wheel -q --no-build-isolation --no-deps -w "$stage/plain" -C "build-dir=$work/tree-$version" \
-    -C cmake.define.SHAPEJIT_UNITY=ON -C cmake.define.Boost_USE_STATIC_LIBS=OFF \
+    -C cmake.define.Boost_USE_STATIC_LIBS=OFF \
     -C "cmake.define.CMAKE_PREFIX_PATH=$toolchain" .
   # conda-forge has Boost.Context only as a shared library, which this copies in.
   AUDITWHEEL_LD_LIBRARY_PATH=$toolchain/lib quietly "$builder/bin/auditwheel" repair --plat "$platform" --only-plat \
